@@ -1,0 +1,47 @@
+/*
+ * The image store, as the daemon uses it. Everything here blocks, and is safe to call from worker
+ * threads and from several processes at once. Stored bytes are trusted only once they are hashed.
+ */
+#pragma once
+
+#include "common/json.h"
+#include "images/digest.h"
+
+#define IMAGE_MAX_LAYERS 128
+#define IMAGE_BLOCK_SIZE 4096
+
+/* A file that is part of an image's disk. Its size is a non-zero multiple of IMAGE_BLOCK_SIZE. */
+struct image_extent {
+	int fd;
+	uint64_t size;
+};
+
+struct image {
+	struct digest digest; /* covers the metadata, every layer and the config */
+	json_object *config; /* Entrypoint, Cmd, Env, User, WorkingDir, StopSignal; types checked */
+	size_t extent_count; /* end to end, the extents are one EROFS filesystem */
+	struct image_extent extents[IMAGE_MAX_LAYERS + 1];
+};
+
+/*
+ * Opens an image by name or digest, and hashes each of its files that changed since it was last
+ * hashed. -ENOENT: there is no such image. -EBADMSG: a file is damaged, and the error names it.
+ */
+int image_open(const char *store, const char *reference, struct image *out, struct error *err);
+void image_close(struct image *image);
+
+/* Gives an array of {"name", "digest", "size", "layers", "imported"}, sorted by name. */
+int store_list(const char *store, json_object **out, struct error *err);
+/* Gives one such entry, with "config" and "files" added. */
+int store_inspect(const char *store, const char *reference, json_object **out, struct error *err);
+/* Removes a name, and the files that no other image uses. Open descriptors stay good. */
+int store_remove(const char *store, const char *name, struct error *err);
+/* Removes what a killed import left behind. */
+int store_recover(const char *store, struct error *err);
+
+/*
+ * Opens `path` and checks that it has the digest. `store` remembers the file's inode, size and
+ * ctime, so that it is read again only when they change. Returns the descriptor, or -EBADMSG.
+ */
+int store_open_verified(const char *store, const char *path, const struct digest *expected,
+			struct error *err);

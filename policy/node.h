@@ -1,0 +1,31 @@
+/* The operator's node policy: the most that any launch on this host may be given. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy/launch.h"
+
+struct node_policy;
+
+/* What the caller knows of the host, since nothing here does I/O. Paths are resolved. */
+struct node_facts {
+	const char *file;       /* where the node policy is or would be, for messages */
+	const char *home;       /* the daemon's user's home folder, or NULL */
+	const char *temporary;  /* the temporary folder */
+	char *const *own_paths; /* sandboxd's state, settings, socket and programs */
+	uint64_t memory;        /* bytes */
+	uint64_t cpus;
+};
+
+/* Reads a node policy as a person saved it. NULL bytes give the policy that ships. */
+int node_policy_from_text(const char *bytes, size_t length, const struct node_facts *facts,
+			  struct node_policy **out, struct error *err);
+void node_policy_free(struct node_policy **node);
+json_object *node_policy_to_json(const struct node_policy *node);
+
+/* Gives the node's default to each ceiling that was not asked for. */
+void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings);
+
+/* Refuses, with -EPERM, the rule and the way to change it, a launch that asks for more. */
+int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
+		 struct error *err);

@@ -1,0 +1,14 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each unit/FOLDER/NAME.c is one cmocka program, linked with the libraries named for its folder.
+function(unit_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.c)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(test-${folder}-${name} ${source})
+    target_link_libraries(test-${folder}-${name} PRIVATE ${ARGN} PkgConfig::CMOCKA)
+    add_test(NAME ${folder}/${name} COMMAND test-${folder}-${name})
+  endforeach()
+endfunction()
+
+unit_tests(common common)
