@@ -24,6 +24,7 @@ pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 
 add_subdirectory(common)
+add_subdirectory(runtime/jail)
 
 if(SANDBOXD_TESTS)
   enable_testing()

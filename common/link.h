@@ -1,0 +1,85 @@
+/*
+ * The link: messages and byte streams over one descriptor, the same code at both ends. It trusts
+ * nothing that the peer sends. A stream's sender may send only what its receiver gave credit for,
+ * so a stalled reader stalls only itself, and no queue grows beyond its stream's window.
+ */
+#pragma once
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "common/buf.h"
+#include "common/loop.h"
+#include "common/wire.h"
+
+struct link_stream;
+
+/* Of these, only `done` may close or free the stream. */
+struct link_stream_ops {
+	/* As read(2) and write(2) that do not block. After EAGAIN, call link_stream_wake. */
+	ssize_t (*read)(struct link_stream *stream, void *data, size_t size);
+	ssize_t (*write)(struct link_stream *stream, const void *data, size_t size);
+	/* Optional: the peer ended its data, and all of it has been written. */
+	void (*ended)(struct link_stream *stream);
+	/* Both directions are over, and the link has let go of the stream. */
+	void (*done)(struct link_stream *stream);
+};
+
+enum link_direction {
+	LINK_SEND = 1,
+	LINK_RECEIVE = 2
+};
+
+/* Its owner embeds it, and leaves the members to the link. */
+struct link_stream {
+	struct link *link; /* NULL when not open */
+	const struct link_stream_ops *ops;
+	uint32_t id;
+	unsigned directions; /* those still open */
+	bool readable, writable, peer_ended, queued;
+	uint32_t credit;    /* bytes that we may send */
+	uint32_t window;    /* the most that we hold for the stream */
+	uint32_t allowance; /* bytes that the peer may send */
+	struct buf backlog; /* received, not yet written */
+	LIST_ENTRY(link_stream) bucket;
+	TAILQ_ENTRY(link_stream) turn;
+};
+
+struct link {
+	/* A whole message whose type and size are right for the peer. The body is unaligned. */
+	void (*message)(struct link *link, struct wire_header header, const void *body);
+	/* Called once. `violation` is NULL if the peer just went away. Backlogs still drain. */
+	void (*lost)(struct link *link, const char *violation);
+	enum wire_side peer;
+	uint16_t epoch;
+
+	/* The rest is private. */
+	struct watch watch;
+	struct timer pump;
+	struct buf in, out;
+	bool out_blocked;
+	struct wire_header data; /* the WIRE_DATA frame being received; `length` is what remains */
+	LIST_HEAD(, link_stream) buckets[64];
+	TAILQ_HEAD(, link_stream) turns;
+};
+
+/* Takes over the descriptor. The caller sets the public members first, and zeroes the rest. */
+int link_open(struct link *link, int fd);
+/* Hangs up on the peer, and calls `lost`. */
+void link_close(struct link *link, const char *violation);
+void link_send(struct link *link, enum wire_type type, uint32_t id, const void *body, size_t size);
+/* Whether everything that was sent has been written. */
+bool link_idle(const struct link *link);
+
+/*
+ * Both ends open a stream in response to the same message. Frames for a stream that is not open are
+ * dropped, so ids are never used twice.
+ */
+void link_stream_open(struct link *link, struct link_stream *stream, uint32_t id,
+		      unsigned directions, uint32_t window, const struct link_stream_ops *ops);
+/* Says that `read` (LINK_SEND) or `write` (LINK_RECEIVE) is worth another try. */
+void link_stream_wake(struct link_stream *stream, unsigned directions);
+/* Ends both directions at once; `done` follows from the loop. */
+void link_stream_abort(struct link_stream *stream);
+/* The same without calling `done`. Harmless if the stream is not open. */
+void link_stream_close(struct link_stream *stream);

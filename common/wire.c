@@ -1,0 +1,30 @@
+#include "common/wire.h"
+
+#define EITHER (WIRE_GUEST | WIRE_HOST)
+#define EXACTLY(type) sizeof(type), sizeof(type)
+
+static const struct {
+	unsigned senders;
+	uint32_t shortest, longest;
+} frames[WIRE_TYPE_COUNT] = {
+	[WIRE_DATA] = { EITHER, 1, WIRE_MAX_PAYLOAD },
+	[WIRE_CREDIT] = { EITHER, EXACTLY(uint32_t) },
+	[WIRE_END] = { EITHER },
+	[WIRE_STOP] = { EITHER },
+	[WIRE_HELLO] = { WIRE_GUEST, EXACTLY(uint32_t) },
+	[WIRE_CREATED] = { WIRE_GUEST, EXACTLY(struct wire_created) },
+	[WIRE_EXITED] = { WIRE_GUEST, EXACTLY(struct wire_exited) },
+	[WIRE_SYNC] = { WIRE_HOST, EXACTLY(struct wire_sync) },
+	[WIRE_REQUEST] = { WIRE_HOST, 1, WIRE_MAX_PAYLOAD },
+	[WIRE_CREATE] = { WIRE_HOST },
+	[WIRE_START] = { WIRE_HOST },
+	[WIRE_SIGNAL] = { WIRE_HOST, EXACTLY(struct wire_signal) },
+	[WIRE_RESIZE] = { WIRE_HOST, EXACTLY(struct wire_size) },
+};
+
+bool wire_header_valid(struct wire_header header, enum wire_side sender)
+{
+	return header.type < WIRE_TYPE_COUNT && frames[header.type].senders & sender &&
+	       header.length >= frames[header.type].shortest &&
+	       header.length <= frames[header.type].longest;
+}

@@ -1,0 +1,160 @@
+/*
+ * What crosses the link between the shim and the guest's init. Both ends are little-endian and come
+ * from one release. Apart from stream data, all that a guest can send has a fixed size.
+ */
+#pragma once
+
+#include "common/base.h"
+
+#define WIRE_VERSION 1
+#define WIRE_MAX_PAYLOAD (128 * 1024)
+#define WIRE_MAX_REQUEST (8 * 1024 * 1024)
+
+/* The guest's disks, in the order of their slots. */
+enum wire_disk {
+	WIRE_DISK_IMAGE,
+	WIRE_DISK_SCRATCH,
+	WIRE_DISK_COUNT,
+};
+
+struct wire_header {
+	uint16_t type;
+	uint16_t epoch; /* zero until WIRE_SYNC, then the one that it carried */
+	uint32_t id;    /* a stream or a process */
+	uint32_t length;
+};
+
+enum wire_type {
+	/* Either way, about a stream. */
+	WIRE_DATA = 1,
+	WIRE_CREDIT, /* uint32_t: the sender of this may be sent so many more bytes */
+	WIRE_END,    /* no more data will come */
+	WIRE_STOP,   /* no more data will be read */
+
+	/* From the guest. */
+	WIRE_HELLO,   /* uint32_t: WIRE_VERSION. Init has seen no disk and no request yet. */
+	WIRE_CREATED, /* struct wire_created: the process waits for WIRE_START, or has failed */
+	WIRE_EXITED,  /* struct wire_exited */
+
+	/* From the host. */
+	WIRE_SYNC,    /* struct wire_sync: starts an epoch */
+	WIRE_REQUEST, /* the next part of the request for a process: wire_field records */
+	WIRE_CREATE,  /* the request is whole */
+	WIRE_START,
+	WIRE_SIGNAL, /* struct wire_signal */
+	WIRE_RESIZE, /* struct wire_size */
+
+	WIRE_TYPE_COUNT,
+};
+
+enum wire_side {
+	WIRE_GUEST = 1,
+	WIRE_HOST = 2
+};
+
+/* Whether `sender` may send a frame of this type and length. */
+bool wire_header_valid(struct wire_header header, enum wire_side sender);
+
+/* The first process owns the sandbox's namespaces, and the guest ends with it. */
+#define WIRE_MAIN_PROCESS 1
+
+/* Process p has the streams 4p, 4p+1 and 4p+2. A terminal uses the first two. */
+static inline uint32_t wire_stdio_stream(uint32_t process, int fd)
+{
+	return process * 4 + fd;
+}
+
+struct wire_sync {
+	int64_t seconds, nanoseconds;
+	uint8_t seed[64];
+};
+
+/* The host words the error itself, from the step, the item within it and the errno. */
+enum wire_step {
+	WIRE_STEP_NONE,
+	WIRE_STEP_PREPARE,
+	WIRE_STEP_IMAGE,
+	WIRE_STEP_SCRATCH,
+	WIRE_STEP_ROOT,
+	WIRE_STEP_MOUNT,
+	WIRE_STEP_SYSCTL,
+	WIRE_STEP_USER,
+	WIRE_STEP_GROUP,
+	WIRE_STEP_RLIMIT,
+	WIRE_STEP_CREDENTIALS,
+	WIRE_STEP_CWD,
+	WIRE_STEP_COMMAND,
+	WIRE_STEP_COUNT,
+};
+
+struct wire_created {
+	uint32_t failed_step, item, error;
+};
+
+struct wire_exited {
+	uint8_t status; /* the exit code, if `signal` is zero */
+	uint8_t signal;
+	uint8_t out_of_memory;
+	uint8_t unused;
+};
+
+struct wire_signal {
+	uint32_t number;
+	/* Pid 1 ignores a signal that it has no handler for. This makes it die of it instead. */
+	uint8_t as_if_not_init;
+	uint8_t to_all;
+	uint8_t unused[2];
+};
+
+struct wire_size {
+	uint16_t rows, columns;
+};
+
+/* A request is a list of these, each followed by `length` bytes. Strings include their NUL. */
+struct wire_field {
+	uint32_t tag, length;
+};
+
+enum wire_tag {
+	WIRE_TAG_SETTINGS, /* struct wire_settings */
+	WIRE_TAG_ARG,
+	WIRE_TAG_ENV,
+	WIRE_TAG_CWD,
+	WIRE_TAG_USER,    /* "user" or "user:group", names or numbers */
+	WIRE_TAG_GROUP,   /* uint32_t */
+	WIRE_TAG_RLIMIT,  /* struct wire_rlimit */
+	WIRE_TAG_SECCOMP, /* struct sock_filter[] */
+	WIRE_TAG_HOSTNAME,
+	WIRE_TAG_MOUNT,  /* four strings: target, type, source, options */
+	WIRE_TAG_SYSCTL, /* "name=value" */
+	WIRE_TAG_MASKED,
+	WIRE_TAG_READ_ONLY,
+};
+
+enum wire_flag {
+	WIRE_TERMINAL = 1,
+	WIRE_NO_NEW_PRIVILEGES = 2,
+	WIRE_READ_ONLY_ROOT = 4,
+	WIRE_PERSISTENT = 8,  /* the scratch disk outlives this boot */
+	WIRE_STANDALONE = 16, /* no engine prepared the process: init supplies what one would */
+};
+
+enum wire_capability_set {
+	WIRE_BOUNDING,
+	WIRE_EFFECTIVE,
+	WIRE_PERMITTED,
+	WIRE_INHERITABLE,
+	WIRE_AMBIENT,
+	WIRE_CAPABILITY_SETS,
+};
+
+struct wire_settings {
+	uint64_t capabilities[WIRE_CAPABILITY_SETS];
+	uint32_t flags, umask;
+	struct wire_size size;
+	uint32_t unused;
+};
+
+struct wire_rlimit {
+	uint64_t resource, soft, hard;
+};

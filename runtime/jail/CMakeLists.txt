@@ -1,0 +1,1 @@
+sandboxd_library(jail SOURCES jail.c root.c LINK common)
