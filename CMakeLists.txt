@@ -25,6 +25,7 @@ pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 
 add_subdirectory(common)
 add_subdirectory(runtime/jail)
+add_subdirectory(policy)
 
 if(SANDBOXD_TESTS)
   enable_testing()

@@ -62,3 +62,18 @@ int launch_policy_from_flag(const char *flag, const char *value, const struct pa
 			    struct launch_policy *policy, struct error *err);
 /* One policy gives one document, which launch_policy_from_json reads back exactly. */
 json_object *launch_policy_to_json(const struct launch_policy *policy);
+
+/* The three readers above leave `policy` as it was when they fail. */
+
+#define LAUNCH_VERSION 1
+#define LAUNCH_MAX_VOLUME_NAME 64
+#define autolaunch CLEANUP(launch_policy_free)
+
+extern const struct json_key launch_keys[], launch_volume_keys[];
+
+struct launch_policy launch_policy_copy(const struct launch_policy *policy);
+/* Refuses a guest path that a mount, a volume or the workspace already has. */
+int launch_policy_check_target(const struct launch_policy *policy, const char *target,
+			       struct error *err);
+/* Accepts only a name that is safe as a file name. */
+int launch_check_volume_name(const char *name, struct error *err);

@@ -29,3 +29,24 @@ void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *
 /* Refuses, with -EPERM, the rule and the way to change it, a launch that asks for more. */
 int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
 		 struct error *err);
+/* The same for a grant to a running sandbox. */
+int policy_admit_grant(const struct node_policy *node, const struct grant *grant,
+		       struct error *err);
+/* The same for any other use of a resolved host path, such as applying a workspace's changes. */
+int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
+		      struct error *err);
+
+#define NODE_VERSION 1
+#define NODE_MAX_PATHS 1024 /* in each list */
+#define autonode CLEANUP(node_policy_free)
+
+extern const struct json_key node_keys[], node_ceiling_keys[], node_path_keys[];
+
+/* The caller's realpath: returns a path to free, or NULL with errno set. */
+typedef char *path_resolver(const char *path);
+
+/*
+ * Sources arrive with their links resolved, so a denied or read-only path that is spelled through a
+ * link would miss them. This makes each such rule hold where it leads too. It opens nothing.
+ */
+void node_policy_resolve(struct node_policy *node, path_resolver *resolve);

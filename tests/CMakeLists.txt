@@ -12,3 +12,4 @@ function(unit_tests folder)
 endfunction()
 
 unit_tests(common common)
+unit_tests(policy policy)

@@ -1,0 +1,119 @@
+/* Holds a launch or a grant against the node policy. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "policy/rules.h"
+
+int admit_allow(struct ruling *ruling, const char *format, ...)
+{
+	va_list args;
+
+	ruling->why = (struct error){ 0 };
+	va_start(args, format);
+	vsnprintf(ruling->why.message, sizeof ruling->why.message, format, args);
+	va_end(args);
+	return 0;
+}
+
+int admit_ceiling(const struct node_policy *node, const struct ceiling *ceiling, uint64_t amount,
+		  struct ruling *ruling)
+{
+	const struct quantity *quantity = ceiling->quantity;
+	uint64_t most = ceiling_get(ceiling, &node->maximum);
+	struct units_text limit = quantity->format(most);
+
+	if (amount < ceiling->floor) {
+		limit = quantity->format(ceiling->floor);
+		ruling->rule = "minimum";
+		error_set(&ruling->why, EPERM, "the least that can be enforced is %s", limit.text);
+		return error_hint(&ruling->why, "ask for --%s %s or more", ceiling->name,
+				  limit.text);
+	}
+	ruling->rule = "maximum";
+	if (!core_within_limit(amount, most)) {
+		autojson json_object *wanted = quantity_to_json(quantity, amount);
+
+		error_set(&ruling->why, EPERM, "the node policy allows at most %s", limit.text);
+		return error_hint(&ruling->why,
+				  "ask for less, or set \"maximum\": {\"%s\": %s} in %s",
+				  ceiling->name, json_text(wanted), node->file);
+	}
+	if (most == 0)
+		return admit_allow(ruling, "the node policy sets no maximum");
+	return admit_allow(ruling, "it is within the maximum of %s", limit.text);
+}
+
+int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
+		struct ruling *ruling)
+{
+	uint64_t most = node->max_lifetime_ms;
+
+	if (admit_path(node, grant->source, grant->writable ? CORE_WRITE : CORE_READ, ruling) < 0)
+		return -EPERM;
+	/* A grant ends with its sandbox, so a timeout bounds it as well as a lifetime does. */
+	if (core_within_limit(grant->lifetime_ms, most) || core_within_limit(timeout_ms, most))
+		return 0;
+
+	struct units_text limit = units_duration(most);
+	ruling->rule = "max_grant_lifetime";
+	error_set(&ruling->why, EPERM, "the node policy lets a grant last at most %s", limit.text);
+	return error_hint(
+		&ruling->why,
+		"ask with --for %s (at launch: --timeout %s, or \"for\" in a policy file), "
+		"or raise \"max_grant_lifetime\" in %s",
+		limit.text, limit.text, node->file);
+}
+
+static int admit_mount(const struct node_policy *node, const struct grant *grant,
+		       uint64_t timeout_ms, struct error *err)
+{
+	struct ruling ruling;
+
+	if (admit_grant(node, grant, timeout_ms, &ruling) == 0)
+		return 0;
+	*err = ruling.why;
+	return error_wrap(err, "cannot mount %s%s", grant->source,
+			  grant->writable ? " read-write" : "");
+}
+
+int policy_admit_grant(const struct node_policy *node, const struct grant *grant, struct error *err)
+{
+	return admit_mount(node, grant, 0, err);
+}
+
+int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
+		      struct error *err)
+{
+	struct ruling ruling;
+
+	if (admit_path(node, path, writable ? CORE_WRITE : CORE_READ, &ruling) == 0)
+		return 0;
+	*err = ruling.why;
+	return error_wrap(err, "cannot %s %s", writable ? "write to" : "use", path);
+}
+
+int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
+		 struct error *err)
+{
+	struct ceilings ceilings = launch->ceilings;
+
+	node_policy_fill_defaults(node, &ceilings);
+	CEILING_FOREACH(ceiling)
+	{
+		uint64_t amount = ceiling_get(ceiling, &ceilings);
+		struct ruling ruling;
+
+		if (admit_ceiling(node, ceiling, amount, &ruling) < 0) {
+			*err = ruling.why;
+			return error_wrap(err, "cannot set %s to %s", ceiling->name,
+					  ceiling->quantity->format(amount).text);
+		}
+	}
+	/* The guest works on a copy of its workspace, so a launch only reads it. */
+	if (launch->workspace && policy_admit_path(node, launch->workspace, false, err) < 0)
+		return error_wrap(err, "workspace");
+	for (size_t i = 0; i < launch->grant_count; i++)
+		if (admit_mount(node, &launch->grants[i], ceilings.timeout_ms, err) < 0)
+			return -EPERM;
+	return 0;
+}

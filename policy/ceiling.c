@@ -1,0 +1,127 @@
+#include "policy/ceiling.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "policy/config.h"
+
+/* Keeps a number of CPUs within the digits that units_cpus prints. */
+#define MOST_CPUS 1000000
+
+static struct units_text format_size(uint64_t bytes)
+{
+	const char *unit = "BKMGT";
+	struct units_text out;
+
+	for (; bytes && bytes % KIB == 0 && unit[1]; unit++)
+		bytes /= KIB;
+	snprintf(out.text, sizeof out.text, "%" PRIu64 "%c", bytes, *unit);
+	return out;
+}
+
+static int parse_cpus(const char *text, uint64_t *millicpus, struct error *err)
+{
+	if (units_parse_cpus(text, millicpus, err) < 0)
+		return -err->code;
+	if (*millicpus > MOST_CPUS * UINT64_C(1000))
+		return error_set(err, EINVAL, "%s is more than the limit of %d CPUs", text,
+				 MOST_CPUS);
+	return 0;
+}
+
+const struct quantity quantity_size = { units_parse_size, format_size, "M" };
+const struct quantity quantity_cpus = { parse_cpus, units_cpus, NULL };
+const struct quantity quantity_duration = { units_parse_duration, units_duration, "s" };
+
+const struct ceiling ceiling_table[] = {
+	{ "memory", offsetof(struct ceilings, memory), &quantity_size, 0 },
+	{ "cpus", offsetof(struct ceilings, millicpus), &quantity_cpus, 10 },
+	{ "disk", offsetof(struct ceilings, disk), &quantity_size, 16 * MIB },
+	{ "timeout", offsetof(struct ceilings, timeout_ms), &quantity_duration, 0 },
+	{ NULL },
+};
+
+int quantity_from_text(const struct quantity *quantity, const char *text, uint64_t *amount,
+		       struct error *err)
+{
+	bool bare = *text && !text[strspn(text, "0123456789.")];
+	uint64_t parsed = 0;
+
+	if (bare && quantity->usual_unit && strpbrk(text, "123456789")) {
+		error_set(err, EINVAL, "%s has no unit", text);
+		return error_hint(err, "add the unit that you mean, such as \"%s%s\"", text,
+				  quantity->usual_unit);
+	}
+	if (!streq(text, "0") && quantity->parse(text, &parsed, err) < 0) {
+		if (strchr(text, ','))
+			error_hint(err, "a comma could mean decimals or thousands: write a decimal "
+					"point, and no separators");
+		return -err->code;
+	}
+	if (parsed == 0) {
+		error_set(err, EINVAL, "\"%s\" could mean nothing at all or no limit", text);
+		return error_hint(err, "give more than zero, or leave it out for the default");
+	}
+	*amount = parsed;
+	return 0;
+}
+
+int quantity_from_json(const struct quantity *quantity, json_object *object, const char *key,
+		       uint64_t *amount, struct error *err)
+{
+	json_object *value = json_get(object, key);
+	const char *text = config_string(value);
+	char number[32];
+
+	if (!value)
+		return 0;
+	if (json_object_is_type(value, json_type_double)) {
+		/* Fifteen digits give back the decimal that was written: 0.1 stays 0.1. */
+		snprintf(number, sizeof number, "%.15g", json_object_get_double(value));
+		text = number;
+	}
+	if (quantity_from_text(quantity, text ?: json_text(value), amount, err) < 0)
+		return config_blame_key(object, key, err);
+	return 0;
+}
+
+json_object *quantity_to_json(const struct quantity *quantity, uint64_t amount)
+{
+	struct units_text shown = quantity->format(amount);
+
+	if (amount == 0)
+		return NULL;
+	if (quantity->usual_unit)
+		return json_object_new_string(shown.text);
+	return json_object_new_double_s(strtod(shown.text, NULL), shown.text);
+}
+
+uint64_t ceiling_get(const struct ceiling *ceiling, const struct ceilings *ceilings)
+{
+	return *(const uint64_t *)((const char *)ceilings + ceiling->offset);
+}
+
+uint64_t *ceiling_slot(const struct ceiling *ceiling, struct ceilings *ceilings)
+{
+	return (uint64_t *)((char *)ceilings + ceiling->offset);
+}
+
+int ceilings_from_json(json_object *object, struct ceilings *ceilings, struct error *err)
+{
+	CEILING_FOREACH(ceiling)
+	{
+		if (quantity_from_json(ceiling->quantity, object, ceiling->name,
+				       ceiling_slot(ceiling, ceilings), err) < 0)
+			return -err->code;
+	}
+	return 0;
+}
+
+void ceilings_to_json(const struct ceilings *ceilings, json_object *object)
+{
+	CEILING_FOREACH(ceiling)
+	{
+		json_set(object, ceiling->name,
+			 quantity_to_json(ceiling->quantity, ceiling_get(ceiling, ceilings)));
+	}
+}

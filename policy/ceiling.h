@@ -1,0 +1,50 @@
+/* The table of ceilings, from which flags, files, admission and explanations all work. */
+#pragma once
+
+#include "common/units.h"
+#include "policy/launch.h"
+
+/* How one kind of amount is read and written. `format` is exact, so `parse` reads it back. */
+struct quantity {
+	int (*parse)(const char *text, uint64_t *amount, struct error *err);
+	struct units_text (*format)(uint64_t amount);
+	const char *usual_unit; /* to suggest after a bare number; NULL if one needs no unit */
+};
+
+extern const struct quantity quantity_size, quantity_cpus, quantity_duration;
+
+/* Refuses zero, which some tools read as "nothing" and others as "no limit". */
+int quantity_from_text(const struct quantity *quantity, const char *text, uint64_t *amount,
+		       struct error *err);
+/* Leaves `amount` alone if the key is missing. */
+int quantity_from_json(const struct quantity *quantity, json_object *object, const char *key,
+		       uint64_t *amount, struct error *err);
+/* Zero gives NULL. */
+json_object *quantity_to_json(const struct quantity *quantity, uint64_t amount);
+
+struct ceiling {
+	const char *name;
+	size_t offset; /* in struct ceilings */
+	const struct quantity *quantity;
+	uint64_t floor; /* the least that can be enforced */
+};
+
+/* Ends with a NULL name. */
+extern const struct ceiling ceiling_table[];
+
+#define CEILING_FOREACH(item) \
+	for (const struct ceiling *(item) = ceiling_table; (item)->name; (item)++)
+
+/* The same names, for a table of struct json_key. */
+#define CEILING_KEYS                                                        \
+	{ "memory", JSON_ANY }, { "cpus", JSON_ANY }, { "disk", JSON_ANY }, \
+	{                                                                   \
+		"timeout", JSON_ANY                                         \
+	}
+
+uint64_t ceiling_get(const struct ceiling *ceiling, const struct ceilings *ceilings);
+uint64_t *ceiling_slot(const struct ceiling *ceiling, struct ceilings *ceilings);
+
+/* Both work on the keys of an object that may hold others too. */
+int ceilings_from_json(json_object *object, struct ceilings *ceilings, struct error *err);
+void ceilings_to_json(const struct ceilings *ceilings, json_object *object);
