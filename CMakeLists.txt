@@ -26,6 +26,7 @@ pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 add_subdirectory(common)
 add_subdirectory(runtime/jail)
 add_subdirectory(policy)
+add_subdirectory(images)
 
 if(SANDBOXD_TESTS)
   enable_testing()

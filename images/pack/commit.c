@@ -1,0 +1,123 @@
+#include "images/pack/commit.h"
+
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+#include "common/units.h"
+#include "images/stamp.h"
+
+#define INCOMING "blobs/incoming"
+
+static int copy_in(const struct shelf *shelf, const struct blob *blob)
+{
+	autoclose int fd =
+		openat(shelf->dir, INCOMING, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return -1;
+	for (off_t done = 0; (uint64_t)done < blob->size;) {
+		ssize_t count = sendfile(fd, blob->fd, &done, blob->size - done);
+
+		if (count == 0)
+			errno = EIO;
+		if (count <= 0)
+			return -1;
+	}
+	return stamp_seal(fd);
+}
+
+/* The rename also replaces a damaged file in one step. */
+static int link_in(const struct shelf *shelf, const struct blob *blob, struct error *err)
+{
+	struct shelf_path path = shelf_blob_path(&blob->digest, blob->kind);
+	autofree char *source = xasprintf("/proc/self/fd/%d", blob->fd);
+
+	unlinkat(shelf->dir, INCOMING, 0);
+	if ((linkat(AT_FDCWD, source, shelf->dir, INCOMING, AT_SYMLINK_FOLLOW) < 0 &&
+	     copy_in(shelf, blob) < 0) ||
+	    renameat(shelf->dir, INCOMING, shelf->dir, path.text) < 0)
+		return error_sys(err, "cannot write %s/%s", shelf->path, path.text);
+	return shelf_open_blob(shelf, &blob->digest, blob->kind, err);
+}
+
+static int put_blob(const struct shelf *shelf, const struct blob *blob, unsigned flags,
+		    struct error *err)
+{
+	autoclose int fd = shelf_open_verified(shelf, &blob->digest, blob->kind, err);
+	bool present = fd >= 0;
+
+	if (!present)
+		fd = link_in(shelf, blob, err);
+	if (fd < 0)
+		return fd;
+	if (!(flags & STAMP_VOLATILE) && fsync(fd) < 0)
+		return error_sys(err, "cannot write to %s", shelf->path);
+	if (!present || !(flags & STAMP_VOLATILE))
+		stamp_write(shelf->dir, shelf_stamp_path(&blob->digest, blob->kind).text, fd,
+			    &blob->digest, flags);
+	return 0;
+}
+
+static json_object *make_record(const struct packed *image, const struct image_name *name)
+{
+	json_object *record = json_object_new_object();
+
+	json_set_int(record, "version", SHELF_VERSION);
+	json_set_string(record, "name", name->text);
+	json_set_string(record, "digest", image->digest.text);
+	json_set_int(record, "size", image->size);
+	json_set_int(record, "layers", image->layer_count);
+	json_set_string(record, "imported", units_now().text);
+
+	json_object *files = json_set_array(record, "files");
+	for (const struct blob *blob = image->blobs; blob < image->blobs + image->count; blob++) {
+		struct shelf_path path = shelf_blob_path(&blob->digest, blob->kind);
+
+		json_object_array_add(files, json_object_new_string(basename(path.text)));
+	}
+	return record;
+}
+
+static int put_image(const struct shelf *shelf, const struct packed *image,
+		     const struct image_name *name, json_object *record, unsigned flags,
+		     struct error *err)
+{
+	bool durable = !(flags & STAMP_VOLATILE);
+
+	for (size_t i = 0; i < image->count; i++)
+		if (put_blob(shelf, &image->blobs[i], flags, err) < 0)
+			return -err->code;
+	if (durable && (shelf_sync(shelf, "blobs", err) < 0 || shelf_sync(shelf, ".", err) < 0))
+		return -err->code;
+	if (json_save(shelf->dir, shelf_record_path(name).text, record,
+		      durable ? FILE_DURABLE : FILE_VOLATILE, err) < 0)
+		return error_wrap(err, "%s", shelf->path);
+	return 0;
+}
+
+int commit_image(const struct shelf *shelf, const struct packed *image,
+		 const struct image_name *name, unsigned flags, json_object **record,
+		 struct error *err)
+{
+	autojson json_object *made = make_record(image, name);
+	struct error ignored;
+
+	/* The slow part comes before the lock, which holds up launches. */
+	for (size_t i = 0; i < image->count && !(flags & STAMP_VOLATILE); i++) {
+		const struct blob *blob = &image->blobs[i];
+		struct shelf_path path = shelf_blob_path(&blob->digest, blob->kind);
+		struct stat status;
+
+		if (fstatat(shelf->dir, path.text, &status, 0) < 0 && fsync(blob->fd) < 0)
+			return error_sys(err, "cannot write to %s", shelf->path);
+	}
+	if (shelf_lock(shelf, LOCK_EX, err) < 0)
+		return -err->code;
+
+	int result = put_image(shelf, image, name, made, flags, err);
+	/* Frees what the name held before, or what a failure left. Recovery tries again. */
+	shelf_collect(shelf, &ignored);
+	if (result == 0 && record)
+		*record = take(made);
+	return result;
+}

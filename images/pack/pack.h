@@ -1,0 +1,56 @@
+/*
+ * A pack is an image in the making: a tree, and the layers that hold its files' data. Sizes and
+ * offsets given to it are hostile.
+ */
+#pragma once
+
+#include "images/pack/draft.h"
+#include "images/pack/tree.h"
+
+struct pack {
+	const struct shelf *shelf;
+	struct tree tree;
+	struct blob layers[IMAGE_MAX_LAYERS];
+	size_t layer_count;
+	uint64_t stored, apparent; /* bytes of file data, without and with holes */
+
+	struct draft draft; /* the open layer */
+	struct {
+		struct content content;
+		uint64_t done;     /* bytes that are in the layer or are holes */
+		size_t filled;     /* bytes after those, in the draft's spare room */
+		struct buf chunks; /* of uint32_t */
+		bool has_holes;
+	} file; /* the open file */
+};
+
+void pack_init(struct pack *pack, const struct shelf *shelf);
+void pack_free(struct pack *pack);
+#define autopack CLEANUP(pack_free)
+
+int pack_begin_layer(struct pack *pack, struct error *err);
+int pack_end_layer(struct pack *pack, struct error *err);
+
+/* Data must come in order. What is not written is zeros. */
+int pack_begin_file(struct pack *pack, uint64_t size, struct error *err);
+int pack_write(struct pack *pack, uint64_t offset, const void *data, size_t size,
+	       struct error *err);
+int pack_end_file(struct pack *pack, struct content *out, struct error *err);
+/* All three for a file on the host. If it ends before `size`, the rest is zeros. */
+int pack_copy_file(struct pack *pack, int fd, uint64_t size, struct content *out,
+		   struct error *err);
+
+/* Every blob of an image: its metadata, its layers, its manifest, and maybe an index. */
+struct packed {
+	struct blob blobs[IMAGE_MAX_LAYERS + 3];
+	size_t count;
+	size_t layer_count;
+	uint64_t size; /* of the disk */
+	struct digest digest;
+	uint8_t places[IMAGE_MAX_LAYERS]; /* where each layer in use went among the blobs */
+};
+
+/* Takes over the layers that still hold a visible file, each of them once. `config` may be NULL. */
+int pack_finish(struct pack *pack, json_object *config, struct packed *out, struct error *err);
+void packed_free(struct packed *packed);
+#define autopacked CLEANUP(packed_free)

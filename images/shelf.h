@@ -1,0 +1,71 @@
+/*
+ * The store's layout on disk, shared by its readers and its writer:
+ *
+ *   names/NAME.json   a record: the image's digest, and every blob that it needs
+ *   blobs/HEX.KIND    a file that is named by its digest
+ *   stamps/HEX.KIND   its stamp
+ *
+ * A blob lives while a record lists it. Names and blobs come and go only under the exclusive lock.
+ */
+#pragma once
+
+#include <sys/file.h>
+
+#include "images/name.h"
+#include "images/store.h"
+
+#define SHELF_VERSION 1
+#define SHELF_DOCUMENT_LIMIT (8 * MIB)
+
+#define BLOB_MANIFEST "json" /* its digest is the image's */
+#define BLOB_METADATA "erofs"
+#define BLOB_LAYER "layer"
+#define BLOB_INDEX "index"  /* of a snapshot */
+#define BLOB_FOREIGN "file" /* has only a stamp: the file lies outside the store */
+
+struct shelf {
+	int dir;
+	const char *path; /* for messages; belongs to the caller */
+};
+
+/* Relative to the store. */
+struct shelf_path {
+	char text[IMAGE_NAME_MAX + 32];
+};
+
+int shelf_open(const char *path, struct shelf *out, struct error *err);
+/* Also creates what is missing. */
+int shelf_create(const char *path, struct shelf *out, struct error *err);
+/* Also unlocks. */
+void shelf_close(struct shelf *shelf);
+#define autoshelf CLEANUP(shelf_close)
+/* Takes flock's operations. */
+int shelf_lock(const struct shelf *shelf, int operation, struct error *err);
+
+struct shelf_path shelf_blob_path(const struct digest *digest, const char *kind);
+struct shelf_path shelf_stamp_path(const struct digest *digest, const char *kind);
+struct shelf_path shelf_record_path(const struct image_name *name);
+
+/* Returns a descriptor for bytes that are not yet checked, or -EBADMSG if the blob is missing. */
+int shelf_open_blob(const struct shelf *shelf, const struct digest *digest, const char *kind,
+		    struct error *err);
+int shelf_verify_blob(const struct shelf *shelf, int fd, const struct digest *digest,
+		      const char *kind, struct error *err);
+/* Both of the above. */
+int shelf_open_verified(const struct shelf *shelf, const struct digest *digest, const char *kind,
+			struct error *err);
+
+/* Gives the names in the store, sorted. */
+int shelf_names(const struct shelf *shelf, char ***out, struct error *err);
+/* -ENOENT if there is none, -EBADMSG if it is damaged. */
+int shelf_load_record(const struct shelf *shelf, const char *name, json_object **out,
+		      struct error *err);
+/* Fills `out` with what store_inspect gives for a record. */
+int shelf_inspect(const struct shelf *shelf, json_object *record, json_object *out,
+		  struct error *err);
+int shelf_load_manifest(const struct shelf *shelf, const struct digest *digest, json_object **out,
+			struct error *err);
+
+int shelf_sync(const struct shelf *shelf, const char *folder, struct error *err);
+/* Removes the files that no record lists. Needs the exclusive lock. */
+int shelf_collect(const struct shelf *shelf, struct error *err);
