@@ -43,6 +43,12 @@ int admit_ceiling(const struct node_policy *node, const struct ceiling *ceiling,
 	return admit_allow(ruling, "it is within the maximum of %s", limit.text);
 }
 
+/* The guest works on a copy of its workspace, so a launch only reads it. */
+int admit_workspace(const struct node_policy *node, const char *path, struct ruling *ruling)
+{
+	return admit_path(node, path, CORE_READ, ruling);
+}
+
 int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		struct ruling *ruling)
 {
@@ -96,12 +102,11 @@ int policy_admit(const struct node_policy *node, const struct launch_policy *lau
 		 struct error *err)
 {
 	struct ceilings ceilings = launch->ceilings;
+	struct ruling ruling;
 
 	node_policy_fill_defaults(node, &ceilings);
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		uint64_t amount = ceiling_get(ceiling, &ceilings);
-		struct ruling ruling;
 
 		if (admit_ceiling(node, ceiling, amount, &ruling) < 0) {
 			*err = ruling.why;
@@ -109,9 +114,10 @@ int policy_admit(const struct node_policy *node, const struct launch_policy *lau
 					  ceiling->quantity->format(amount).text);
 		}
 	}
-	/* The guest works on a copy of its workspace, so a launch only reads it. */
-	if (launch->workspace && policy_admit_path(node, launch->workspace, false, err) < 0)
-		return error_wrap(err, "workspace");
+	if (launch->workspace && admit_workspace(node, launch->workspace, &ruling) < 0) {
+		*err = ruling.why;
+		return error_wrap(err, "cannot use %s as a workspace", launch->workspace);
+	}
 	for (size_t i = 0; i < launch->grant_count; i++)
 		if (admit_mount(node, &launch->grants[i], ceilings.timeout_ms, err) < 0)
 			return -EPERM;

@@ -77,11 +77,13 @@ static int refuse_by_rule(const struct request *r, const struct core_rule *rule,
 	else
 		error_set(why, EPERM, "it holds %s, which is %s in the node policy", rule->path,
 			  state);
-	if (rule->level == CORE_READ && !linked && !core_path_within(rule->path, r->path))
-		return hint_add_root(r);
-	if (rule->level == CORE_READ && !linked && !r->node->shipped_root)
-		return error_hint(why, "to allow it, move %s from \"%s\" to \"read_write\" in %s",
-				  quoted(&holder, rule->path), list, r->node->file);
+	if (rule->level == CORE_READ && !linked && core_path_within(r->path, rule->path)) {
+		int result = hint_add_root(r);
+
+		if (!streq(r->path, rule->path))
+			return result;
+		return error_hint(why, "%s, and remove it from \"%s\"", why->hint, list);
+	}
 	return error_hint(why, "to allow it, remove %s%s from \"paths\": {\"%s\": [...]} in %s",
 			  linked ? "the link that leads to " : "", quoted(&holder, rule->path),
 			  list, r->node->file);

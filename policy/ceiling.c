@@ -96,6 +96,15 @@ json_object *quantity_to_json(const struct quantity *quantity, uint64_t amount)
 	return json_object_new_double_s(strtod(shown.text, NULL), shown.text);
 }
 
+const struct ceiling *ceiling_find(const char *name)
+{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
+		if (streq(ceiling->name, name))
+			return ceiling;
+	}
+	return NULL;
+}
+
 uint64_t ceiling_get(const struct ceiling *ceiling, const struct ceilings *ceilings)
 {
 	return *(const uint64_t *)((const char *)ceilings + ceiling->offset);
@@ -108,8 +117,7 @@ uint64_t *ceiling_slot(const struct ceiling *ceiling, struct ceilings *ceilings)
 
 int ceilings_from_json(json_object *object, struct ceilings *ceilings, struct error *err)
 {
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		if (quantity_from_json(ceiling->quantity, object, ceiling->name,
 				       ceiling_slot(ceiling, ceilings), err) < 0)
 			return -err->code;
@@ -119,8 +127,7 @@ int ceilings_from_json(json_object *object, struct ceilings *ceilings, struct er
 
 void ceilings_to_json(const struct ceilings *ceilings, json_object *object)
 {
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		json_set(object, ceiling->name,
 			 quantity_to_json(ceiling->quantity, ceiling_get(ceiling, ceilings)));
 	}

@@ -32,9 +32,6 @@ struct ceiling {
 /* Ends with a NULL name. */
 extern const struct ceiling ceiling_table[];
 
-#define CEILING_FOREACH(item) \
-	for (const struct ceiling *(item) = ceiling_table; (item)->name; (item)++)
-
 /* The same names, for a table of struct json_key. */
 #define CEILING_KEYS                                                        \
 	{ "memory", JSON_ANY }, { "cpus", JSON_ANY }, { "disk", JSON_ANY }, \
@@ -42,6 +39,8 @@ extern const struct ceiling ceiling_table[];
 		"timeout", JSON_ANY                                         \
 	}
 
+/* NULL if there is none of that name. */
+const struct ceiling *ceiling_find(const char *name);
 uint64_t ceiling_get(const struct ceiling *ceiling, const struct ceilings *ceilings);
 uint64_t *ceiling_slot(const struct ceiling *ceiling, struct ceilings *ceilings);
 

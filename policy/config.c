@@ -177,12 +177,13 @@ int config_check_keys(json_object *object, const struct json_key *keys, struct e
 int config_check_version(json_object *object, int version, struct error *err)
 {
 	json_object *value = json_get(object, "version");
-	bool number = json_object_is_type(value, json_type_int) ||
-		      json_object_is_type(value, json_type_double);
+	/* json-c reads "1" as a number too, and true as 1. */
+	double found =
+		json_object_is_type(value, json_type_boolean) ? 0 : json_object_get_double(value);
 
-	if (!value || (number && json_object_get_double(value) == version))
+	if (!value || found == version)
 		return 0;
-	if (number && json_object_get_double(value) > version) {
+	if (found > version) {
 		error_set(err, EPROTONOSUPPORT, "%s is newer than %d, which this release reads",
 			  json_text(value), version);
 		error_hint(err, "use a later release of sandboxd");

@@ -34,7 +34,8 @@ static int skip_blanks(struct parser *p)
 	for (;;) {
 		const char *end = after_any(p->at, blanks);
 
-		if (*p->at == '#' || after_prefix(p->at, "//")) {
+		/* A code fence comes along when a file is copied from a chat or a README. */
+		if (*p->at == '#' || after_prefix(p->at, "//") || after_prefix(p->at, "```")) {
 			end = strchrnul(p->at, '\n');
 		} else if (after_prefix(p->at, "/*")) {
 			end = strstr(p->at + 2, "*/");

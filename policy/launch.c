@@ -84,7 +84,8 @@ int launch_check_volume_name(const char *name, struct error *err)
 			  LAUNCH_MAX_VOLUME_NAME);
 }
 
-static int add_grant(struct launch_policy *policy, const struct grant *grant, struct error *err)
+int launch_policy_add_grant(struct launch_policy *policy, const struct grant *grant,
+			    struct error *err)
 {
 	if (policy->grant_count >= LAUNCH_MAX_GRANTS) {
 		error_set(err, E2BIG, "a launch takes at most %d grants", LAUNCH_MAX_GRANTS);
@@ -151,21 +152,19 @@ static int set_workspace(struct launch_policy *policy, const char *text,
 int launch_policy_from_flag(const char *flag, const char *value, const struct path_context *paths,
 			    struct launch_policy *policy, struct error *err)
 {
+	const struct ceiling *ceiling = ceiling_find(flag);
 	autogrant struct grant grant = { 0 };
 
-	CEILING_FOREACH(ceiling)
-	{
-		if (streq(flag, ceiling->name))
-			return quantity_from_text(ceiling->quantity, value,
-						  ceiling_slot(ceiling, &policy->ceilings), err);
-	}
+	if (ceiling)
+		return quantity_from_text(ceiling->quantity, value,
+					  ceiling_slot(ceiling, &policy->ceilings), err);
 	if (streq(flag, "workspace"))
 		return set_workspace(policy, value, paths, err);
 	if (streq(flag, "volume"))
 		return add_volume_text(policy, value, err);
 	if (grant_from_flag(flag, value, paths, &grant, err) < 0)
 		return -err->code;
-	return add_grant(policy, &grant, err);
+	return launch_policy_add_grant(policy, &grant, err);
 }
 
 static int read_mount(const struct json_cursor *item, const struct path_context *paths,
@@ -178,7 +177,7 @@ static int read_mount(const struct json_cursor *item, const struct path_context 
 		return json_object_is_type(item->value, json_type_object)
 			       ? -err->code
 			       : config_blame_item(item, err);
-	return add_grant(policy, &grant, err) < 0 ? config_blame_item(item, err) : 0;
+	return launch_policy_add_grant(policy, &grant, err) < 0 ? config_blame_item(item, err) : 0;
 }
 
 static int read_volume(const struct json_cursor *item, struct launch_policy *policy,

@@ -72,6 +72,9 @@ json_object *launch_policy_to_json(const struct launch_policy *policy);
 extern const struct json_key launch_keys[], launch_volume_keys[];
 
 struct launch_policy launch_policy_copy(const struct launch_policy *policy);
+/* Adds a copy. */
+int launch_policy_add_grant(struct launch_policy *policy, const struct grant *grant,
+			    struct error *err);
 /* Refuses a guest path that a mount, a volume or the workspace already has. */
 int launch_policy_check_target(const struct launch_policy *policy, const char *target,
 			       struct error *err);

@@ -95,8 +95,7 @@ static int read_ceilings(json_object *section, struct ceilings *ceilings, struct
 	if (section && (config_check_keys(section, node_ceiling_keys, err) < 0 ||
 			ceilings_from_json(section, ceilings, err) < 0))
 		return -err->code;
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		if (json_get(section, ceiling->name) &&
 		    ceiling_get(ceiling, ceilings) < ceiling->floor) {
 			error_set(err, EINVAL, "too small to be enforced");
@@ -111,8 +110,7 @@ static int read_ceilings(json_object *section, struct ceilings *ceilings, struct
 /* A launch that asks for nothing must be admitted, so no default may pass its maximum. */
 static int settle_defaults(struct node_policy *node, json_object *section, struct error *err)
 {
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		uint64_t *usual = ceiling_slot(ceiling, &node->defaults);
 		uint64_t most = ceiling_get(ceiling, &node->maximum);
 		uint64_t shipped = ceiling_get(ceiling, &shipped_defaults);
@@ -178,6 +176,11 @@ static int read_rules(struct node_policy *node, json_object *section, enum core_
 
 	if (config_get_list(section, key, &list, err) < 0)
 		return -err->code;
+	if (!list && level == CORE_WRITE && json_object_object_get_ex(section, key, NULL)) {
+		error_set(err, EINVAL, "null could mean no roots or the shipped ones");
+		error_hint(err, "write [] for none, or [\"/\"] for all ordinary folders");
+		return config_blame_key(section, key, err);
+	}
 	if (json_length(list) > NODE_MAX_PATHS) {
 		error_set(err, E2BIG, "more than the limit of %d paths", NODE_MAX_PATHS);
 		error_hint(err, "name one folder that holds several of them");
@@ -285,8 +288,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings)
 {
-	CEILING_FOREACH(ceiling)
-	{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		if (ceiling_get(ceiling, ceilings) == 0)
 			*ceiling_slot(ceiling, ceilings) = ceiling_get(ceiling, &node->defaults);
 	}

@@ -49,6 +49,7 @@ int admit_ceiling(const struct node_policy *node, const struct ceiling *ceiling,
 		  struct ruling *ruling);
 int admit_path(const struct node_policy *node, const char *path, enum core_level level,
 	       struct ruling *ruling);
+int admit_workspace(const struct node_policy *node, const char *path, struct ruling *ruling);
 int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		struct ruling *ruling);
 /* Gives the reason for allowing, and returns 0. */

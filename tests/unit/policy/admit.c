@@ -142,7 +142,7 @@ TEST(naming_a_protected_place_opens_only_that)
 	assert_allowed(node, "/home/ann/.gitconfig", RO);
 	assert_allowed(node, "/var/www/site", RW);
 	REFUSED(node, RW, "/etc/ssl", "/etc is read-only", "add \"/etc/ssl\"");
-	REFUSED(node, RW, "/usr", "/usr is read-only", "move \"/usr\"");
+	REFUSED(node, RW, "/usr", "/usr is read-only", "and remove it from \"read_only\"");
 	REFUSED(node, RO, "/home/ann/.ssh", "credentials");
 	REFUSED(node, RO, "/home/ann", "whole home");
 	REFUSED(node, RO, "/etc", "sandboxd's own");
@@ -200,7 +200,7 @@ TEST(launches)
 		{ "{disk: '257G'}", "at most 256G" },
 		{ "{disk: '15M'}", "16M" },
 		{ "{timeout: '25h'}", "at most 1d" },
-		{ "{workspace: '~'}", "workspace: cannot use /home/ann" },
+		{ "{workspace: '~'}", "cannot use /home/ann as a workspace" },
 		{ "{timeout: '1h', mounts: ['/srv:/a', '/usr:/b:rw']}",
 		  "cannot mount /usr read-write" },
 		{ "{mounts: ['/srv:/a']}", "at most 1h", "--for 1h" },

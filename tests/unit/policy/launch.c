@@ -57,6 +57,8 @@ TEST(bad_policies_change_nothing)
 		{ "{cpus: true}", "not a number of CPUs" },
 		{ "{cpus: 1000001}", "limit" },
 		{ "{version: 2, later: 1}", "version: 2 is newer", "later release" },
+		{ "{version: true}", "not a format version" },
+		{ "{version: '2'}", "is newer" },
 		{ "{version: 'one'}", "not a format version" },
 		{ "{workspace: ''}", "empty" },
 		{ "{workspace: '$HOME/x'}", "variables" },

@@ -55,6 +55,7 @@ TEST(bad_policies)
 		  "maximum" },
 		{ "{max_grant_lifetime: 60}", "no unit" },
 		{ "{paths: {deny: []}}", "unknown key", "\"denied\"" },
+		{ "{paths: {read_write: null}}", "could mean", "[]" },
 		{ "{paths: {denied: '/a'}}", "expected a list" },
 		{ "{paths: {denied: [\n1]}}", "line 2: expected a path" },
 		{ "{paths: {denied: ['keys']}}", "relative" },
