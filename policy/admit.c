@@ -73,7 +73,7 @@ int admit_grant(const struct node_policy *node, const struct grant *grant, uint6
 static int admit_mount(const struct node_policy *node, const struct grant *grant,
 		       uint64_t timeout_ms, struct error *err)
 {
-	struct ruling ruling;
+	struct ruling ruling = { 0 };
 
 	if (admit_grant(node, grant, timeout_ms, &ruling) == 0)
 		return 0;
@@ -90,7 +90,7 @@ int policy_admit_grant(const struct node_policy *node, const struct grant *grant
 int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
 		      struct error *err)
 {
-	struct ruling ruling;
+	struct ruling ruling = { 0 };
 
 	if (admit_path(node, path, writable ? CORE_WRITE : CORE_READ, &ruling) == 0)
 		return 0;
@@ -102,7 +102,7 @@ int policy_admit(const struct node_policy *node, const struct launch_policy *lau
 		 struct error *err)
 {
 	struct ceilings ceilings = launch->ceilings;
-	struct ruling ruling;
+	struct ruling ruling = { 0 };
 
 	node_policy_fill_defaults(node, &ceilings);
 	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {

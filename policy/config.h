@@ -9,6 +9,8 @@
 
 #define CONFIG_MAX_BYTES MIB
 #define CONFIG_MAX_DEPTH 16
+/* Bounds memory, as json-c spends a kilobyte on "{}". The largest policy has about 3,000. */
+#define CONFIG_MAX_VALUES 10000
 
 /* Accepts one object. */
 int config_parse(const char *bytes, size_t length, json_object **out, struct error *err);

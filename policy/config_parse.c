@@ -6,7 +6,7 @@
 
 struct parser {
 	const char *at;
-	size_t line;
+	size_t line, values;
 	struct error *err;
 };
 
@@ -158,6 +158,10 @@ static int parse_member(struct parser *p, int depth, json_object *container)
 	autobuf struct buf key = { 0 };
 	autojson json_object *value = NULL;
 
+	if (++p->values > CONFIG_MAX_VALUES) {
+		error_set(p->err, EINVAL, "more than the limit of %d values", CONFIG_MAX_VALUES);
+		return error_hint(p->err, "check that this is the policy file");
+	}
 	if (!keyed)
 		config_set_member_line(container, NULL, p->line);
 	else if (parse_key(p, container, &key) < 0)

@@ -43,7 +43,7 @@ static uint64_t explain_ceilings(json_object *report, const struct node_policy *
 		autofree char *request =
 			amount ? flag_text(ceiling->name, ceiling->quantity->format(amount).text)
 			       : xasprintf("no %s", ceiling->name);
-		struct ruling ruling;
+		struct ruling ruling = { 0 };
 		int result = admit_ceiling(node, ceiling, amount, &ruling);
 
 		if (result == 0 && ceiling_get(ceiling, asked) == 0) {
@@ -73,7 +73,7 @@ static void explain_workspace(json_object *report, const struct node_policy *nod
 			      const char *workspace, path_resolver *resolve)
 {
 	autofree char *path = xstrdup(workspace);
-	struct ruling ruling;
+	struct ruling ruling = { 0 };
 	int result =
 		resolve_source(&path, resolve, &ruling) ?: admit_workspace(node, path, &ruling);
 	autofree char *request = flag_text("workspace", path);
@@ -85,7 +85,7 @@ static void explain_mount(json_object *report, const struct node_policy *node,
 			  const struct grant *asked, uint64_t timeout_ms, path_resolver *resolve)
 {
 	autogrant struct grant grant = grant_copy(asked);
-	struct ruling ruling;
+	struct ruling ruling = { 0 };
 	int result = resolve_source(&grant.source, resolve, &ruling)
 			     ?: admit_grant(node, &grant, timeout_ms, &ruling);
 	autofree char *request = grant_to_flags(&grant);

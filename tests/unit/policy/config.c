@@ -111,7 +111,12 @@ TEST(limits)
 	static const char deepest[] = "{a:[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]}";
 	static const char deeper[] = "{a:[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]}";
 	autofree char *large = xasprintf("{%*s} ", (int)CONFIG_MAX_BYTES - 2, "");
+	autobuf struct buf many = { 0 };
 
+	buf_add_text(&many, "{a: [");
+	for (int i = 0; i < CONFIG_MAX_VALUES; i++)
+		buf_add_text(&many, "{},");
+	assert_bad(&(struct refusal){ many.data, "limit of 10000 values" }, many.length);
 	json_object_put(parse(deepest, strlen(deepest)));
 	assert_bad(&(struct refusal){ deeper, "limit of 16 levels" }, strlen(deeper));
 	assert_json(parse(large, CONFIG_MAX_BYTES), "{}");
