@@ -128,26 +128,6 @@ static int settle_defaults(struct node_policy *node, json_object *section, struc
 	return 0;
 }
 
-/* A rule that matches nothing would fail open, so what is likely to be a slip is refused. */
-static int parse_rule_path(const struct node_policy *node, json_object *value, char **path,
-			   struct error *err)
-{
-	const char *text = config_string(value);
-
-	if (!text)
-		return error_set(err, EINVAL, "expected a path in quotes, found %s",
-				 json_text(value));
-	if (path_host(text, &(struct path_context){ .home = node->home }, path, err) < 0)
-		return -err->code;
-	if (!core_path_is_normal(*path) || strpbrk(text, "*?$") ||
-	    isspace((unsigned char)text[strlen(text) - 1])) {
-		error_set(err, EINVAL, "\"%s\" has \"..\", a wildcard, a variable or a final space",
-			  text);
-		return error_hint(err, "write the plain path; a rule covers everything beneath it");
-	}
-	return 0;
-}
-
 static int check_conflict(const struct node_policy *node, const char *path, enum core_level level,
 			  struct error *err)
 {
@@ -165,6 +145,31 @@ static int check_conflict(const struct node_policy *node, const char *path, enum
 		error_set(err, EINVAL, "%s is in both \"read_only\" and \"read_write\"", path);
 		return error_hint(err, "remove one of the two");
 	}
+	return 0;
+}
+
+static int read_rule(struct node_policy *node, json_object *value, enum core_level level,
+		     struct error *err)
+{
+	const char *text = config_string(value);
+	autofree char *path = NULL;
+
+	if (!text)
+		return error_set(err, EINVAL, "expected a path in quotes, found %s",
+				 json_text(value));
+	if (path_host(text, &(struct path_context){ .home = node->home }, &path, err) < 0)
+		return -err->code;
+	/* A rule that matches nothing would fail open, so what is likely to be a slip is refused.
+	 */
+	if (!core_path_is_normal(path) || strpbrk(text, "*?$") ||
+	    isspace((unsigned char)text[strlen(text) - 1])) {
+		error_set(err, EINVAL, "\"%s\" has \"..\", a wildcard, a variable or a final space",
+			  text);
+		return error_hint(err, "write the plain path; a rule covers everything beneath it");
+	}
+	if (check_conflict(node, path, level, err) < 0)
+		return -err->code;
+	add_rule(level == CORE_NONE ? &node->denied : &node->roots, path, level);
 	return 0;
 }
 
@@ -186,14 +191,9 @@ static int read_rules(struct node_policy *node, json_object *section, enum core_
 		error_hint(err, "name one folder that holds several of them");
 		return config_blame_key(section, key, err);
 	}
-	JSON_FOREACH(item, list) {
-		autofree char *path = NULL;
-
-		if (parse_rule_path(node, item.value, &path, err) < 0 ||
-		    check_conflict(node, path, level, err) < 0)
+	JSON_FOREACH(item, list)
+		if (read_rule(node, item.value, level, err) < 0)
 			return config_blame_item(&item, err);
-		add_rule(level == CORE_NONE ? &node->denied : &node->roots, path, level);
-	}
 	return 0;
 }
 
