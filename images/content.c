@@ -1,5 +1,15 @@
 #include "images/content.h"
 
+uint64_t content_stored(const struct content *content)
+{
+	uint64_t padded = roundup(content->size, IMAGE_BLOCK_SIZE), stored = padded;
+
+	for (uint64_t i = 0; content->chunks && i < content_chunk_count(content->size); i++)
+		if (content->chunks[i] == CONTENT_HOLE)
+			stored -= MIN(CONTENT_CHUNK, padded - i * CONTENT_CHUNK);
+	return stored;
+}
+
 int content_read(const struct content *content, int layer, uint64_t offset, void *data, size_t size)
 {
 	for (char *out = data; size > 0;) {

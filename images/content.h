@@ -22,6 +22,8 @@ static inline uint64_t content_chunk_count(uint64_t size)
 	return howmany(size, CONTENT_CHUNK);
 }
 
+/* How many bytes of its layer it takes. */
+uint64_t content_stored(const struct content *content);
 /* Reads exactly `size` bytes, which lie within the file. Leaves errno set if it fails. */
 int content_read(const struct content *content, int layer, uint64_t offset, void *data,
 		 size_t size);

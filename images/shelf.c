@@ -5,8 +5,6 @@
 #include "common/strv.h"
 #include "images/stamp.h"
 
-#define RECORD_SUFFIX ".json"
-
 static const char *const folders[] = { "names", "blobs", "stamps" };
 
 int shelf_open(const char *path, struct shelf *out, struct error *err)
@@ -15,15 +13,18 @@ int shelf_open(const char *path, struct shelf *out, struct error *err)
 	return out->dir < 0 ? error_sys(err, "cannot open the image store %s", path) : 0;
 }
 
+int shelf_furnish(const struct shelf *shelf, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+		if (mkdirat(shelf->dir, folders[i], 0700) < 0 && errno != EEXIST)
+			return error_sys(err, "cannot create %s/%s", shelf->path, folders[i]);
+	return 0;
+}
+
 int shelf_create(const char *path, struct shelf *out, struct error *err)
 {
 	*out = (struct shelf){ file_make_folder(AT_FDCWD, path, 0700, err), path };
-	if (out->dir < 0)
-		return out->dir;
-	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
-		if (mkdirat(out->dir, folders[i], 0700) < 0 && errno != EEXIST)
-			return error_sys(err, "cannot create %s/%s", path, folders[i]);
-	return 0;
+	return out->dir < 0 ? out->dir : shelf_furnish(out, err);
 }
 
 void shelf_close(struct shelf *shelf)
@@ -103,11 +104,6 @@ int shelf_open_verified(const struct shelf *shelf, const struct digest *digest, 
 	return take_fd(&fd);
 }
 
-static bool has_suffix(const char *file, const char *suffix)
-{
-	return streq(strrchr(file, '.') ?: "", suffix);
-}
-
 static int compare_names(const void *a, const void *b)
 {
 	return strcmp(*(char *const *)a, *(char *const *)b);
@@ -128,7 +124,7 @@ int shelf_names(const struct shelf *shelf, char ***out, struct error *err)
 			return error_sys(err, "cannot list %s/names", shelf->path);
 		if (!entry)
 			break;
-		if (!has_suffix(entry->d_name, RECORD_SUFFIX))
+		if (!streq(strrchr(entry->d_name, '.') ?: "", RECORD_SUFFIX))
 			continue;
 
 		autofree char *text =
@@ -173,6 +169,54 @@ int shelf_load_record(const struct shelf *shelf, const char *name, json_object *
 		return error_set(err, EBADMSG, "%s/%s is damaged", shelf->path, path.text);
 	*out = take(record);
 	return 0;
+}
+
+static bool parse_blob_name(const char *file, struct blob *out)
+{
+	static const char *const kinds[] = { BLOB_METADATA, BLOB_LAYER, BLOB_MANIFEST,
+					     BLOB_CATALOG };
+	const char *dot = strchrnul(file, '.');
+	autofree char *digest = xasprintf("sha256:%.*s", (int)(dot - file), file);
+
+	*out = (struct blob){ -1 };
+	for (size_t i = 0; *dot && i < ARRAY_LEN(kinds); i++)
+		if (streq(dot + 1, kinds[i]))
+			out->kind = kinds[i];
+	return out->kind && digest_parse(digest, &out->digest);
+}
+
+int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *out,
+		    struct error *err)
+{
+	autojson json_object *record = NULL;
+
+	out->count = 0;
+	if (shelf_load_record(shelf, name, &record, err) < 0)
+		return -err->code;
+
+	autostrv char **files = json_get_strv(record, "files");
+	STRV_FOREACH(file, files) {
+		struct blob *blob = &out->at[out->count];
+		struct stat status;
+
+		if (out->count == ARRAY_LEN(out->at) || !parse_blob_name(*file, blob))
+			return error_set(err, EBADMSG, "%s: the record of %s is damaged",
+					 shelf->path, name);
+		blob->fd = shelf_open_verified(shelf, &blob->digest, blob->kind, err);
+		if (blob->fd < 0)
+			return blob->fd;
+		out->count++;
+		if (fstat(blob->fd, &status) < 0)
+			return error_sys(err, "cannot read %s/blobs/%s", shelf->path, *file);
+		blob->size = status.st_size;
+	}
+	return 0;
+}
+
+void blobs_close(struct blobs *blobs)
+{
+	while (blobs->count > 0)
+		close_fd(&blobs->at[--blobs->count].fd);
 }
 
 int shelf_load_manifest(const struct shelf *shelf, const struct digest *digest, json_object **out,
@@ -220,49 +264,4 @@ int shelf_sync(const struct shelf *shelf, const char *folder, struct error *err)
 	if (fd < 0 || fsync(fd) < 0)
 		return error_sys(err, "cannot write %s/%s", shelf->path, folder);
 	return 0;
-}
-
-/* Removes the files that are not keys of `used` and do not end in `kept`, which may be NULL. */
-static int sweep(const struct shelf *shelf, const char *folder, json_object *used, const char *kept,
-		 struct error *err)
-{
-	autodir DIR *listing = file_list(shelf->dir, folder);
-
-	if (!listing)
-		return errno == ENOENT ? 0
-				       : error_sys(err, "cannot list %s/%s", shelf->path, folder);
-	for (const struct dirent *entry; (entry = file_next(listing));) {
-		const char *file = entry->d_name;
-
-		if (json_get(used, file) || (kept && has_suffix(file, kept)))
-			continue;
-		if (file_remove_tree(dirfd(listing), file) < 0)
-			return error_sys(err, "cannot remove %s/%s/%s", shelf->path, folder, file);
-	}
-	return 0;
-}
-
-int shelf_collect(const struct shelf *shelf, struct error *err)
-{
-	autojson json_object *used = json_object_new_object();
-	autostrv char **names = NULL;
-
-	if (shelf_names(shelf, &names, err) < 0)
-		return -err->code;
-	STRV_FOREACH(name, names) {
-		autojson json_object *record = NULL;
-		int result = shelf_load_record(shelf, *name, &record, err);
-
-		/* A damaged record opens nothing; one that we cannot read may need any blob. */
-		if (result < 0 && result != -EBADMSG)
-			return result;
-
-		autostrv char **files = json_get_strv(record, "files");
-		STRV_FOREACH(file, files)
-			json_set_bool(used, *file, true);
-	}
-	if (sweep(shelf, "names", NULL, RECORD_SUFFIX, err) < 0 ||
-	    sweep(shelf, "stamps", used, "." BLOB_FOREIGN, err) < 0)
-		return -err->code;
-	return sweep(shelf, "blobs", used, NULL, err);
 }

@@ -17,11 +17,13 @@
 #define SHELF_VERSION 1
 #define SHELF_DOCUMENT_LIMIT (8 * MIB)
 
+#define RECORD_SUFFIX ".json"
+
 #define BLOB_MANIFEST "json" /* its digest is the image's */
 #define BLOB_METADATA "erofs"
 #define BLOB_LAYER "layer"
-#define BLOB_INDEX "index"  /* of a snapshot */
-#define BLOB_FOREIGN "file" /* has only a stamp: the file lies outside the store */
+#define BLOB_CATALOG "catalog" /* of a snapshot */
+#define BLOB_FOREIGN "file"    /* has only a stamp: the file lies outside the store */
 
 struct shelf {
 	int dir;
@@ -33,8 +35,27 @@ struct shelf_path {
 	char text[IMAGE_NAME_MAX + 32];
 };
 
+/* A file whose digest is known. */
+struct blob {
+	int fd;
+	const char *kind;
+	uint64_t size;
+	struct digest digest;
+};
+
+/* Every file of an image, in this order: metadata, layers, manifest, and a snapshot's catalog. */
+struct blobs {
+	struct blob at[IMAGE_MAX_LAYERS + 3];
+	size_t count;
+};
+
+void blobs_close(struct blobs *blobs);
+#define autoblobs CLEANUP(blobs_close)
+
 int shelf_open(const char *path, struct shelf *out, struct error *err);
-/* Also creates what is missing. */
+/* Creates the folders that an open store lacks. */
+int shelf_furnish(const struct shelf *shelf, struct error *err);
+/* Both of the above, after creating the folder itself. */
 int shelf_create(const char *path, struct shelf *out, struct error *err);
 /* Also unlocks. */
 void shelf_close(struct shelf *shelf);
@@ -60,6 +81,9 @@ int shelf_names(const struct shelf *shelf, char ***out, struct error *err);
 /* -ENOENT if there is none, -EBADMSG if it is damaged. */
 int shelf_load_record(const struct shelf *shelf, const char *name, json_object **out,
 		      struct error *err);
+/* Opens and checks every blob that a name's record lists. Needs the lock. */
+int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *out,
+		    struct error *err);
 /* Fills `out` with what store_inspect gives for a record. */
 int shelf_inspect(const struct shelf *shelf, json_object *record, json_object *out,
 		  struct error *err);

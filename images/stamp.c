@@ -49,18 +49,14 @@ static struct stamp describe(const struct stat *status, const struct digest *dig
 			       status->st_nlink, status->st_mtim, status->st_ctim };
 }
 
-static bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 static bool holds(const struct stamp *old, const struct stamp *now)
 {
 	bool relinked = (old->flags & STAMP_SHARED) && old->links != now->links;
 
 	return memcmp(&old->digest, &now->digest, sizeof now->digest) == 0 &&
 	       old->device == now->device && old->inode == now->inode && old->size == now->size &&
-	       same_time(old->mtime, now->mtime) && (relinked || same_time(old->ctime, now->ctime));
+	       stamp_same_time(old->mtime, now->mtime) &&
+	       (relinked || stamp_same_time(old->ctime, now->ctime));
 }
 
 /* Gives a zeroed stamp, which holds for no file, if there is no good one. */
@@ -87,7 +83,7 @@ void stamp_write(int dir, const char *stamp, int fd, const struct digest *digest
 {
 	struct stat status;
 
-	if (fstat(fd, &status) < 0 || !same_time(status.st_mtim, (struct timespec){ 0 }))
+	if (fstat(fd, &status) < 0 || !stamp_same_time(status.st_mtim, (struct timespec){ 0 }))
 		return;
 
 	struct stamp now = describe(&status, digest, flags);

@@ -15,6 +15,11 @@ enum stamp_flags {
 	STAMP_VOLATILE = 2,
 };
 
+static inline bool stamp_same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 /* The clock that files get their times from. It moves in ticks of some milliseconds. */
 struct timespec stamp_clock(void);
 /* Whether a file that changes after `now` is sure to get a later time than `changed`. */

@@ -58,34 +58,38 @@ static int put_blob(const struct shelf *shelf, const struct blob *blob, unsigned
 	return 0;
 }
 
-static json_object *make_record(const struct packed *image, const struct image_name *name)
+static json_object *make_record(const struct blobs *image, const struct image_name *name)
 {
-	json_object *record = json_object_new_object();
+	json_object *record = json_object_new_object(), *files = json_object_new_array();
+	uint64_t size = 0, layers = 0;
 
 	json_set_int(record, "version", SHELF_VERSION);
 	json_set_string(record, "name", name->text);
-	json_set_string(record, "digest", image->digest.text);
-	json_set_int(record, "size", image->size);
-	json_set_int(record, "layers", image->layer_count);
-	json_set_string(record, "imported", units_now().text);
-
-	json_object *files = json_set_array(record, "files");
-	for (const struct blob *blob = image->blobs; blob < image->blobs + image->count; blob++) {
+	for (const struct blob *blob = image->at; blob < image->at + image->count; blob++) {
 		struct shelf_path path = shelf_blob_path(&blob->digest, blob->kind);
 
 		json_object_array_add(files, json_object_new_string(basename(path.text)));
+		layers += streq(blob->kind, BLOB_LAYER);
+		if (streq(blob->kind, BLOB_MANIFEST))
+			json_set_string(record, "digest", blob->digest.text);
+		else if (!streq(blob->kind, BLOB_CATALOG))
+			size += blob->size;
 	}
+	json_set_int(record, "size", size);
+	json_set_int(record, "layers", layers);
+	json_set_string(record, "imported", units_now().text);
+	json_set(record, "files", files);
 	return record;
 }
 
-static int put_image(const struct shelf *shelf, const struct packed *image,
+static int put_image(const struct shelf *shelf, const struct blobs *image,
 		     const struct image_name *name, json_object *record, unsigned flags,
 		     struct error *err)
 {
 	bool durable = !(flags & STAMP_VOLATILE);
 
 	for (size_t i = 0; i < image->count; i++)
-		if (put_blob(shelf, &image->blobs[i], flags, err) < 0)
+		if (put_blob(shelf, &image->at[i], flags, err) < 0)
 			return -err->code;
 	if (durable && (shelf_sync(shelf, "blobs", err) < 0 || shelf_sync(shelf, ".", err) < 0))
 		return -err->code;
@@ -95,7 +99,7 @@ static int put_image(const struct shelf *shelf, const struct packed *image,
 	return 0;
 }
 
-int commit_image(const struct shelf *shelf, const struct packed *image,
+int commit_image(const struct shelf *shelf, const struct blobs *image,
 		 const struct image_name *name, unsigned flags, json_object **record,
 		 struct error *err)
 {
@@ -104,7 +108,7 @@ int commit_image(const struct shelf *shelf, const struct packed *image,
 
 	/* The slow part comes before the lock, which holds up launches. */
 	for (size_t i = 0; i < image->count && !(flags & STAMP_VOLATILE); i++) {
-		const struct blob *blob = &image->blobs[i];
+		const struct blob *blob = &image->at[i];
 		struct shelf_path path = shelf_blob_path(&blob->digest, blob->kind);
 		struct stat status;
 

@@ -91,3 +91,11 @@ int draft_finish(struct draft *draft, struct blob *out, struct error *err)
 	draft_close(draft);
 	return 0;
 }
+
+int draft_finish_into(struct draft *draft, struct blobs *blobs, struct error *err)
+{
+	if (draft_finish(draft, &blobs->at[blobs->count], err) < 0)
+		return -err->code;
+	blobs->count++;
+	return 0;
+}

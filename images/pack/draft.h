@@ -6,14 +6,6 @@
 
 #include "images/shelf.h"
 
-/* A file whose digest is known. */
-struct blob {
-	int fd;
-	const char *kind;
-	uint64_t size;
-	struct digest digest;
-};
-
 struct draft {
 	const struct shelf *shelf;
 	struct blob blob;
@@ -45,3 +37,5 @@ void draft_flush(struct draft *draft);
 int draft_check(const struct draft *draft, struct error *err);
 /* Passes the file to the caller. */
 int draft_finish(struct draft *draft, struct blob *out, struct error *err);
+/* The same, as one more of `blobs`. */
+int draft_finish_into(struct draft *draft, struct blobs *blobs, struct error *err);

@@ -12,7 +12,7 @@ struct import {
 	struct image_name name;
 	struct shelf shelf;
 	struct budget budget;
-	struct packed packed;
+	struct blobs blobs;
 };
 
 static const struct json_key config_keys[] = {
@@ -93,7 +93,7 @@ static int pack_layout(struct import *import, const struct layout *layout, struc
 	for (size_t i = 0; i < manifest->layer_count; i++)
 		if (apply_layer(import, &pack, layout, &manifest->layers[i], diff_ids[i], err) < 0)
 			return -err->code;
-	return pack_finish(&pack, config, &import->packed, err);
+	return pack_finish(&pack, config, &import->blobs, err);
 }
 
 static int pack_folder(struct import *import, int dir, bool is_root, struct error *err)
@@ -106,7 +106,7 @@ static int pack_folder(struct import *import, int dir, bool is_root, struct erro
 		return pack_layout(import, &layout, err);
 	if (folder_apply(&pack, dir, err) < 0)
 		return -err->code;
-	return pack_finish(&pack, NULL, &import->packed, err);
+	return pack_finish(&pack, NULL, &import->blobs, err);
 }
 
 /* An archive is packed as a root before it can be known to hold a layout. */
@@ -126,7 +126,7 @@ static int pack_archive(struct import *import, const struct input *input, struct
 	const struct layout layout = { -1, &pack, tree_only_folder(&pack.tree) ?: "" };
 	if (manifest_present(&layout))
 		return pack_layout(import, &layout, err);
-	return pack_finish(&pack, NULL, &import->packed, err);
+	return pack_finish(&pack, NULL, &import->blobs, err);
 }
 
 static int open_source(const char *path, bool is_root, struct stat *status, struct error *err)
@@ -168,7 +168,7 @@ static int import_source(struct import *import, json_object *request, struct err
 
 static void import_free(struct import *import)
 {
-	packed_free(&import->packed);
+	blobs_close(&import->blobs);
 	shelf_close(&import->shelf);
 }
 
@@ -184,7 +184,7 @@ int import_run(json_object *request, json_object *result, struct error *err)
 	if (image_name_parse(json_get_string(request, "name", ""), &import.name, err) < 0)
 		return -err->code;
 	if (import_source(&import, request, err) < 0 ||
-	    commit_image(&import.shelf, &import.packed, &import.name, durable ? 0 : STAMP_VOLATILE,
+	    commit_image(&import.shelf, &import.blobs, &import.name, durable ? 0 : STAMP_VOLATILE,
 			 &record, err) < 0)
 		return error_wrap(err, "cannot import %s", json_get_string(request, "source", ""));
 	return shelf_inspect(&import.shelf, record, result, err);

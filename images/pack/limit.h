@@ -17,3 +17,8 @@
 #define LIMIT_UNPACKED_ALLOWANCE GIB
 #define LIMIT_UNPACKED_RATIO 1000
 #define LIMIT_UNPACKED (1024 * GIB)
+
+/* The cache of snapshots. The one that was just made stays, whatever its size. */
+#define LIMIT_CACHE_FOLDERS 32
+#define LIMIT_CACHE_SIZE (8 * GIB)
+#define LIMIT_SNAPSHOT_LAYERS 8

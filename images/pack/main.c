@@ -16,8 +16,17 @@ static const struct json_key import_keys[] = {
 	{ "durable", JSON_BOOL },       { NULL },
 };
 
+static const struct json_key snapshot_keys[] = {
+	{ "cache", JSON_STRING, true },
+	{ "source", JSON_STRING, true },
+	{ "into", JSON_STRING, true },
+	{ "scrub", JSON_BOOL },
+	{ NULL },
+};
+
 static const struct job_verb verbs[] = {
 	{ "import", import_keys, import_run },
+	{ "snapshot", snapshot_keys, capture_run },
 	{ NULL },
 };
 

@@ -161,36 +161,22 @@ int pack_copy_file(struct pack *pack, int fd, uint64_t size, struct content *out
 	return pack_end_file(pack, out, err);
 }
 
-static bool has_data(const struct inode *inode)
-{
-	const struct content *content = &inode->content;
-
-	if (!content->chunks)
-		return S_ISREG(inode->mode) && content->size > 0;
-	for (uint64_t i = 0; i < content_chunk_count(content->size); i++)
-		if (content->chunks[i] != CONTENT_HOLE)
-			return true;
-	return false;
-}
-
-static void take_layer(struct pack *pack, size_t layer, struct erofs_data *data, struct packed *out)
+static void take_layer(struct pack *pack, size_t layer, struct erofs_data *data, struct blobs *out)
 {
 	struct blob *blob = &pack->layers[layer];
 	size_t place = 1;
 
-	for (; place < out->count && !digest_equal(&out->blobs[place].digest, &blob->digest);
-	     place++)
-		data->starts[layer] += out->blobs[place].size / IMAGE_BLOCK_SIZE;
-	out->places[layer] = place;
+	for (; place < out->count && !digest_equal(&out->at[place].digest, &blob->digest); place++)
+		data->starts[layer] += out->at[place].size / IMAGE_BLOCK_SIZE;
+	pack->places[layer] = place;
 	if (place < out->count)
 		return;
-	out->blobs[out->count++] = *blob;
+	out->at[out->count++] = *blob;
 	blob->fd = -1;
-	out->layer_count++;
 	data->blocks += blob->size / IMAGE_BLOCK_SIZE;
 }
 
-static int add_manifest(const struct shelf *shelf, json_object *config, struct packed *out,
+static int add_manifest(const struct shelf *shelf, json_object *config, struct blobs *out,
 			struct error *err)
 {
 	autojson json_object *manifest = json_object_new_object();
@@ -203,10 +189,9 @@ static int add_manifest(const struct shelf *shelf, json_object *config, struct p
 	for (size_t i = 0; i < out->count; i++) {
 		json_object *extent = json_object_new_object();
 
-		json_set_string(extent, "digest", out->blobs[i].digest.text);
-		json_set_int(extent, "size", out->blobs[i].size);
+		json_set_string(extent, "digest", out->at[i].digest.text);
+		json_set_int(extent, "size", out->at[i].size);
 		json_object_array_add(extents, extent);
-		out->size += out->blobs[i].size;
 	}
 
 	const char *text = json_text(manifest);
@@ -216,13 +201,10 @@ static int add_manifest(const struct shelf *shelf, json_object *config, struct p
 	if (draft_open(shelf, BLOB_MANIFEST, &draft, err) < 0)
 		return -err->code;
 	draft_add(&draft, text, strlen(text));
-	if (draft_finish(&draft, &out->blobs[out->count], err) < 0)
-		return -err->code;
-	out->digest = out->blobs[out->count++].digest;
-	return 0;
+	return draft_finish_into(&draft, out, err);
 }
 
-int pack_finish(struct pack *pack, json_object *config, struct packed *out, struct error *err)
+int pack_finish(struct pack *pack, json_object *config, struct blobs *out, struct error *err)
 {
 	autodraft struct draft draft = DRAFT_NONE;
 	bool used[IMAGE_MAX_LAYERS] = { false };
@@ -230,9 +212,9 @@ int pack_finish(struct pack *pack, json_object *config, struct packed *out, stru
 	size_t count;
 	autofree struct node **nodes = tree_list(&pack->tree, &count);
 
-	*out = (struct packed){ .blobs = { { .fd = -1 } }, .count = 1 };
+	*out = (struct blobs){ .at = { { .fd = -1 } }, .count = 1 };
 	for (size_t i = 0; i < count; i++)
-		if (has_data(nodes[i]->inode))
+		if (S_ISREG(nodes[i]->inode->mode) && content_stored(&nodes[i]->inode->content) > 0)
 			used[nodes[i]->inode->content.layer] = true;
 	for (size_t layer = 0; layer < pack->layer_count; layer++)
 		if (used[layer])
@@ -241,13 +223,7 @@ int pack_finish(struct pack *pack, json_object *config, struct packed *out, stru
 	if (draft_open(pack->shelf, BLOB_METADATA, &draft, err) < 0)
 		return -err->code;
 	erofs_write(nodes, count, &data, &draft);
-	if (draft_finish(&draft, &out->blobs[0], err) < 0)
+	if (draft_finish(&draft, &out->at[0], err) < 0)
 		return -err->code;
 	return add_manifest(pack->shelf, config, out, err);
-}
-
-void packed_free(struct packed *packed)
-{
-	while (packed->count > 0)
-		close_fd(&packed->blobs[--packed->count].fd);
 }

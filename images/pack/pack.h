@@ -12,7 +12,8 @@ struct pack {
 	struct tree tree;
 	struct blob layers[IMAGE_MAX_LAYERS];
 	size_t layer_count;
-	uint64_t stored, apparent; /* bytes of file data, without and with holes */
+	uint8_t places[IMAGE_MAX_LAYERS]; /* where pack_finish put each layer among the blobs */
+	uint64_t stored, apparent;        /* bytes of file data, without and with holes */
 
 	struct draft draft; /* the open layer */
 	struct {
@@ -40,17 +41,8 @@ int pack_end_file(struct pack *pack, struct content *out, struct error *err);
 int pack_copy_file(struct pack *pack, int fd, uint64_t size, struct content *out,
 		   struct error *err);
 
-/* Every blob of an image: its metadata, its layers, its manifest, and maybe an index. */
-struct packed {
-	struct blob blobs[IMAGE_MAX_LAYERS + 3];
-	size_t count;
-	size_t layer_count;
-	uint64_t size; /* of the disk */
-	struct digest digest;
-	uint8_t places[IMAGE_MAX_LAYERS]; /* where each layer in use went among the blobs */
-};
-
-/* Takes over the layers that still hold a visible file, each of them once. `config` may be NULL. */
-int pack_finish(struct pack *pack, json_object *config, struct packed *out, struct error *err);
-void packed_free(struct packed *packed);
-#define autopacked CLEANUP(packed_free)
+/*
+ * Writes the metadata and the manifest, and takes over the layers that still hold a visible file,
+ * each of them once. `config` may be NULL. The caller closes `out`, on failure too.
+ */
+int pack_finish(struct pack *pack, json_object *config, struct blobs *out, struct error *err);

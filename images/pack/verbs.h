@@ -4,3 +4,4 @@
 #include "common/job.h"
 
 int import_run(json_object *request, json_object *result, struct error *err);
+int capture_run(json_object *request, json_object *result, struct error *err);
