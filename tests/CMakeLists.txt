@@ -12,4 +12,5 @@ function(unit_tests folder)
 endfunction()
 
 unit_tests(common common)
+unit_tests(images images)
 unit_tests(policy policy)

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "common/filter.h"
 #include "images/digest.h"
+#include "images/pack/limit.h"
 
 /* clang-format off */
 static const struct filter_rule rules[] = {
@@ -30,6 +32,21 @@ static const struct filter_rule rules[] = {
 };
 /* clang-format on */
 
+/* libarchive sets no bound of its own on a map of holes or on xz's dictionary. */
+static int limit_memory(UNUSED struct error *err)
+{
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory would count */
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_DATA, &limit) < 0)
+		return error_sys(err, "cannot read the limit on memory");
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, LIMIT_MEMORY);
+	if (setrlimit(RLIMIT_DATA, &limit) < 0)
+		return error_sys(err, "cannot limit memory");
+#endif
+	return 0;
+}
+
 int confine(const struct landlock_path *paths, size_t count, struct error *err)
 {
 	/* These two read their settings on first use. */
@@ -37,7 +54,7 @@ int confine(const struct landlock_path *paths, size_t count, struct error *err)
 	tzset();
 	/* A limit on file size is then an error like a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	if (landlock_confine(paths, count, err) < 0)
+	if (limit_memory(err) < 0 || landlock_confine(paths, count, err) < 0)
 		return -err->code;
 	return filter_apply(rules, err);
 }

@@ -12,6 +12,7 @@
 #define LIMIT_SYMLINKS 40           /* in one path, as in Linux */
 #define LIMIT_DOCUMENT (4 * MIB)    /* an index, a manifest or a config */
 #define LIMIT_INDEX_DEPTH 8
+#define LIMIT_MEMORY (6 * GIB) /* of the whole process */
 
 /* Decompression may give the allowance, and the ratio for each byte read, up to the total. */
 #define LIMIT_UNPACKED_ALLOWANCE GIB

@@ -143,13 +143,13 @@ static int resolve(struct tree *tree, const char *path, bool create, struct node
 	const char *rest[LIMIT_SYMLINKS + 1] = { path }; /* of the path and of each open link */
 	struct node *at = tree->root;
 
-	for (int depth = 0, links = 0; depth >= 0;) {
+	for (size_t depth = 0, links = 0; depth > 0 || *rest[0];) {
 		const char *name = rest[depth] + strspn(rest[depth], "/");
 		size_t length = strcspn(name, "/");
 
 		rest[depth] = name + length;
 		if (length == 0) {
-			depth--;
+			depth -= depth > 0;
 			continue;
 		}
 		if (length > NAME_MAX)
@@ -213,6 +213,7 @@ static int locate(struct tree *tree, const char *path, bool create, struct place
 {
 	size_t end = strlen(path);
 
+	*out = (struct place){ .folder = tree->root, .name = path };
 	if (check_path(path, err) < 0 || count_entry(tree, err) < 0)
 		return -err->code;
 	while (end > 0 && (path[end - 1] == '/' ||
@@ -279,7 +280,7 @@ int tree_link(struct tree *tree, const char *path, const char *existing, struct 
 
 int tree_hide(struct tree *tree, const char *folder, const char *name, struct error *err)
 {
-	struct node *node;
+	struct node *node = NULL;
 
 	if (check_path(folder, err) < 0 || count_entry(tree, err) < 0)
 		return -err->code;
@@ -287,7 +288,7 @@ int tree_hide(struct tree *tree, const char *folder, const char *name, struct er
 		return error_set(err, EINVAL, "the whiteout names no file");
 	if (resolve(tree, folder, false, &node, err) < 0)
 		return err->code == ENOENT ? 0 : -err->code;
-	if (name)
+	if (node && name)
 		node = find_child(node, name, strlen(name));
 	if (node && name && node->layer < tree->layer)
 		node->inode = NULL;

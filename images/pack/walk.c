@@ -123,6 +123,9 @@ int walk_folder(int top, int own, walk_visitor *visit, void *context, struct err
 		const char *name = level->names[level->next++];
 		char *end = walk->path + level->path_length;
 
+		/* A listing can show a name twice if it is replaced meanwhile. */
+		if (level->next < level->count && streq(name, level->names[level->next]))
+			continue;
 		if (level->path_length > 0)
 			*end++ = '/';
 		*(char *)mempcpy(end, name, strnlen(name, NAME_MAX)) = '\0';
