@@ -30,7 +30,10 @@ struct image {
 int image_open(const char *store, const char *reference, struct image *out, struct error *err);
 void image_close(struct image *image);
 
-/* Gives an array of {"name", "digest", "size", "layers", "imported"}, sorted by name. */
+/*
+ * Gives an array of {"name", "digest", "size", "layers", "imported"}, sorted by name. A name whose
+ * record cannot be read is listed as {"name", "error"}, so that it can be removed.
+ */
 int store_list(const char *store, json_object **out, struct error *err);
 /* Gives one such entry, with "config" and "files" added. */
 int store_inspect(const char *store, const char *reference, json_object **out, struct error *err);
