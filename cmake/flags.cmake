@@ -18,7 +18,7 @@ if(SANDBOXD_WERROR)
 endif()
 
 add_library(host_flags INTERFACE)
-target_compile_options(host_flags INTERFACE -fPIE -fcf-protection -ftrivial-auto-var-init=zero)
+target_compile_options(host_flags INTERFACE -fPIE -fcf-protection)
 target_link_options(host_flags INTERFACE -pie)
 if(SANDBOXD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -80,12 +80,12 @@ int file_printf(int dir, const char *path, const char *format, ...)
 	return length < 0 ? -errno : 0;
 }
 
-static int sync_parent(int dir, const char *path)
+int file_sync_parent(int dir, const char *path)
 {
 	autofree char *copy = xstrdup(path);
 	autoclose int parent = openat(dir, dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	return parent < 0 ? -1 : fsync(parent);
+	return parent < 0 || fsync(parent) < 0 ? -errno : 0;
 }
 
 int file_replace(int dir, const char *path, const void *data, size_t size,
@@ -97,7 +97,7 @@ int file_replace(int dir, const char *path, const void *data, size_t size,
 		openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (fd < 0 || file_write_all(fd, data, size) < 0 || (durable && fdatasync(fd) < 0) ||
-	    renameat(dir, draft, dir, path) < 0 || (durable && sync_parent(dir, path) < 0)) {
+	    renameat(dir, draft, dir, path) < 0 || (durable && file_sync_parent(dir, path) < 0)) {
 		int result = error_sys(err, "cannot write %s", path);
 
 		unlinkat(dir, draft, 0);
@@ -170,4 +170,13 @@ int file_set_blocking(int fd, bool blocking)
 	    fcntl(fd, F_SETFL, blocking ? flags & ~O_NONBLOCK : flags | O_NONBLOCK) < 0)
 		return -errno;
 	return 0;
+}
+
+void file_close_all(struct buf *fds)
+{
+	for (int fd; fds->length >= sizeof fd; buf_drop(fds, sizeof fd)) {
+		memcpy(&fd, fds->data, sizeof fd);
+		close_fd(&fd);
+	}
+	buf_free(fds);
 }

@@ -29,6 +29,9 @@ enum file_durability {
 int file_replace(int dir, const char *path, const void *data, size_t size,
 		 enum file_durability durability, struct error *err);
 
+/* Makes the path's entry in its folder durable. */
+int file_sync_parent(int dir, const char *path);
+
 /* Creates a folder and its missing parents, and returns a descriptor for it. */
 int file_make_folder(int dir, const char *path, mode_t mode, struct error *err);
 /* Follows no link. A path that does not exist is already removed. */
@@ -40,3 +43,5 @@ DIR *file_list(int dir, const char *path);
 struct dirent *file_next(DIR *listing);
 
 int file_set_blocking(int fd, bool blocking);
+/* Closes the descriptors in a buffer of them, and frees it. */
+void file_close_all(struct buf *fds);

@@ -1,5 +1,7 @@
 #include "common/job.h"
 
+#include <signal.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 #define REQUEST_LIMIT (16 * MIB)
@@ -57,6 +59,7 @@ int job_main(int argc, char **argv, const struct job_verb *verbs)
 	autojson json_object *result = json_object_new_object();
 	struct error err;
 
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (run(argc == 2 ? argv[1] : "", verbs, result, &err) < 0) {
 		emit("error", json_from_error(&err));
 		return EXIT_FAILURE;

@@ -184,6 +184,11 @@ void json_set_strv(json_object *object, const char *key, char *const *vector)
 		json_object_array_add(array, json_object_new_string(*item));
 }
 
+void json_copy(json_object *object, json_object *from, const char *key)
+{
+	json_set(object, key, json_object_get(json_get(from, key)));
+}
+
 json_object *json_set_object(json_object *object, const char *key)
 {
 	json_object *child = json_object_new_object();

@@ -52,6 +52,8 @@ void json_set_string(json_object *object, const char *key, const char *text);
 void json_set_int(json_object *object, const char *key, int64_t number);
 void json_set_bool(json_object *object, const char *key, bool flag);
 void json_set_strv(json_object *object, const char *key, char *const *vector);
+/* Shares a member of another object, if it has it. */
+void json_copy(json_object *object, json_object *from, const char *key);
 /* Adds an empty object or array under the key, and returns it. */
 json_object *json_set_object(json_object *object, const char *key);
 json_object *json_set_array(json_object *object, const char *key);

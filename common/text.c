@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "common/buf.h"
 #include "common/strv.h"
 
 /* Returns the length of the well-formed UTF-8 sequence at `bytes`, or 0. */
@@ -80,6 +79,50 @@ char *text_escape(const char *text)
 char *text_to_utf8(const char *text)
 {
 	return escape(text, strlen(text), false);
+}
+
+char *text_to_utf8_json(const char *json)
+{
+	struct buf out = { 0 };
+
+	for (size_t at = 0, length = strlen(json); at < length;) {
+		uint32_t point;
+		size_t size = decode((const uint8_t *)json + at, length - at, &point);
+
+		if (size == 0)
+			buf_add_text(&out, "\\ufffd");
+		else if (point > 0xffff && misleads(point))
+			buf_printf(&out, "\\u%04x\\u%04x", 0xd7c0 + (point >> 10),
+				   0xdc00 + (point & 0x3ff));
+		else if (misleads(point) || point == 0x7f || (point < 0x20 && point != '\n'))
+			buf_printf(&out, "\\u%04x", point);
+		else
+			buf_add(&out, json + at, size);
+		at += size ?: 1;
+	}
+	return buf_take_text(&out);
+}
+
+void text_disarm(int *state, const char *bytes, size_t length, struct buf *out)
+{
+	/* The C1 controls are this byte and one from 0x80 to 0x9f, so it is held back to see. */
+	const int lead = 0xc2;
+
+	for (size_t i = 0; i < length; i++) {
+		int byte = (uint8_t)bytes[i];
+		bool c1 = *state == lead && byte >= 0x80 && byte <= 0x9f;
+
+		if (*state == lead && !c1)
+			buf_printf(out, "%c", lead);
+		if (c1 || byte == 0x7f ||
+		    (byte < 0x20 && byte != '\n' && byte != '\r' && byte != '\t'))
+			buf_printf(out, "\\x%02x", byte);
+		else if (byte != lead)
+			buf_add(out, &bytes[i], 1);
+		*state = byte;
+	}
+	if (length == 0 && *state == lead)
+		buf_printf(out, "\\x%02x", lead);
 }
 
 static bool needs_quotes(const char *word)

@@ -1,7 +1,7 @@
 /* Makes bytes from a guest, an image or a user safe to show. Callers free the results. */
 #pragma once
 
-#include "common/base.h"
+#include "common/buf.h"
 
 /*
  * Spells control characters, characters that reorder or hide text, and bytes that are not UTF-8
@@ -12,6 +12,16 @@ NEVER_NULL char *text_escape_bytes(const char *bytes, size_t length);
 
 /* Spells bytes that are not UTF-8 as \xNN and leaves the rest, for JSON that others will read. */
 NEVER_NULL char *text_to_utf8(const char *text);
+
+/* Makes JSON text valid UTF-8, and spells what text_escape would as \uNNNN, which means the same.
+ */
+NEVER_NULL char *text_to_utf8_json(const char *json);
+
+/*
+ * For a stream on its way to a terminal, a piece at a time: keeps newlines, returns and tabs, and
+ * spells every other control as \xNN. `state` starts as zero; a last call with no bytes ends it.
+ */
+void text_disarm(int *state, const char *bytes, size_t length, struct buf *out);
 
 /* Joins words as a person would type them into a shell, escaped as text_escape does. */
 NEVER_NULL char *text_command(char *const *words);

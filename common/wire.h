@@ -57,6 +57,7 @@ bool wire_header_valid(struct wire_header header, enum wire_side sender);
 
 /* The first process owns the sandbox's namespaces, and the guest ends with it. */
 #define WIRE_MAIN_PROCESS 1
+#define WIRE_MAX_PROCESS (UINT32_MAX / 4)
 
 /* Process p has the streams 4p, 4p+1 and 4p+2. A terminal uses the first two. */
 static inline uint32_t wire_stdio_stream(uint32_t process, int fd)
@@ -137,6 +138,7 @@ enum wire_flag {
 	WIRE_READ_ONLY_ROOT = 4,
 	WIRE_PERSISTENT = 8,  /* the scratch disk outlives this boot */
 	WIRE_STANDALONE = 16, /* no engine prepared the process: init supplies what one would */
+	WIRE_STDIN = 32,      /* without it, standard input is empty */
 };
 
 enum wire_capability_set {

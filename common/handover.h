@@ -1,0 +1,23 @@
+/* What the daemon and a sandbox's shim agree on: the launch message and the sandbox's folder. */
+#pragma once
+
+/* The shim's first connection, on which "launch" arrives. */
+#define HANDOVER_FD 3
+
+/* The descriptors of "launch". Those of each disk follow, in the order of its "disks" array. */
+enum handover_fd {
+	HANDOVER_FOLDER,
+	HANDOVER_LISTENER,
+	HANDOVER_KERNEL,
+	HANDOVER_INIT,
+	HANDOVER_FIRST_DISK,
+};
+
+/* Of the JSON files below. */
+#define HANDOVER_VERSION 1
+
+#define FILE_SANDBOX "sandbox.json" /* by the daemon: the plan and the digests */
+#define FILE_SCRATCH "scratch.img"
+#define FILE_SHIM "shim.json"       /* by the shim, before it creates them: {"cgroups"} */
+#define FILE_EXIT "exit.json"       /* by the shim: how the sandbox ended, not yet recorded */
+#define FILE_STOPPED "stopped.json" /* the same, renamed by the daemon once it is recorded */

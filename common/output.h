@@ -1,0 +1,25 @@
+/*
+ * The format of a sandbox's output.log: a header, then records from the offset that it names. The
+ * shim punches older records out of the file, so offsets never change and the space is bounded.
+ */
+#pragma once
+
+#include "common/base.h"
+
+#define OUTPUT_FILE "output.log"
+#define OUTPUT_VERSION 1
+/* In a reply that holds records: the offset of the first. */
+#define OUTPUT_OFFSET_HEADER "Sandboxd-Offset"
+/* At least this much of the latest output is kept, and at most twice as much. */
+#define OUTPUT_KEPT (4 * MIB)
+
+struct output_header {
+	uint64_t version;
+	uint64_t first;
+};
+
+/* `length` bytes from the guest follow. */
+struct output_record {
+	uint32_t stream; /* 1 or 2; 0 where the record was dropped while it was being read */
+	uint32_t length;
+};

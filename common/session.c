@@ -1,0 +1,198 @@
+#include "common/session.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+
+#include "common/text.h"
+
+/* Each stream has a thread, since our own descriptors may block and are not ours to change. */
+struct copier {
+	pthread_t thread;
+	int from, to;
+	int ours;  /* whichever of the two is the shim's pipe */
+	int error; /* why output could not be written */
+	bool disarm;
+	int text_state;
+};
+
+static int pass_on(struct copier *copier, const char *data, size_t size)
+{
+	autobuf struct buf safe = { 0 };
+
+	if (!copier->disarm)
+		return file_write_all(copier->to, data, size);
+	text_disarm(&copier->text_state, data, size, &safe);
+	return file_write_all(copier->to, safe.data, safe.length);
+}
+
+static void *copy(void *argument)
+{
+	struct copier *copier = argument;
+	char data[64 * KIB];
+
+	for (;;) {
+		ssize_t count = read(copier->from, data, sizeof data);
+
+		if (count < 0 && errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = copier->from, .events = POLLIN }, 1, -1);
+		else if ((copier->error = -pass_on(copier, data, MAX(count, 0))) || count <= 0)
+			break;
+	}
+	close(copier->ours);
+	return NULL;
+}
+
+int session_await(const struct session *session, const char *op, struct message *message,
+		  struct error *err)
+{
+	for (;;) {
+		if (channel_receive(session->channel, message, err) < 0)
+			return error_wrap(err, "the daemon or the sandbox's shim died");
+		if (streq(message->op, op))
+			return 0;
+		if (message_error(message->body, err) < 0)
+			return -err->code;
+		if (streq(message->op, "exit"))
+			return error_set(err, ECANCELED,
+					 "the sandbox ended before it had started (%s)",
+					 json_get_string(message->body, "cause", "unknown"));
+		if (session->notice)
+			session->notice(message->body);
+	}
+}
+
+int session_attach(struct session *session, struct error *err)
+{
+	automessage struct message message = { 0 };
+
+	if (session_await(session, "attached", &message, err) < 0)
+		return -err->code;
+	if (message.fd_count != ARRAY_LEN(session->streams))
+		return error_set(err, EPROTO, "the shim sent no streams");
+	for (size_t i = 0; i < ARRAY_LEN(session->streams); i++)
+		session->streams[i] = take_fd(&message.fds[i]);
+	return 0;
+}
+
+static void send_size(const struct session *session)
+{
+	struct winsize size;
+	struct error err;
+
+	if (session->terminal < 0 || ioctl(session->terminal, TIOCGWINSZ, &size) < 0)
+		return;
+
+	json_object *message = message_new("resize");
+	json_set_int(message, "rows", size.ws_row);
+	json_set_int(message, "columns", size.ws_col);
+	channel_send(session->channel, message, &err);
+}
+
+static void pass_signal(const struct session *session, int number, int *interrupts)
+{
+	bool interrupt =
+		number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+	struct error err;
+
+	if (number == SIGWINCH) {
+		send_size(session);
+		return;
+	}
+
+	json_object *message = message_new("signal");
+	bool insist = session->interactive && interrupt && ++*interrupts > 1;
+	json_set_int(message, "number", insist ? SIGKILL : number);
+	json_set_bool(message, "as_if_not_init", session->interactive);
+	json_set_bool(message, "all", session->interactive && (insist || number == SIGINT));
+	channel_send(session->channel, message, &err);
+}
+
+static int await_exit(const struct session *session, int signals, json_object **exit,
+		      struct error *err)
+{
+	automessage struct message message = { 0 };
+	struct signalfd_siginfo info;
+	int interrupts = 0;
+
+	for (;;) {
+		struct pollfd fds[] = { { session->channel->fd, POLLIN }, { signals, POLLIN } };
+		int found = channel_next(session->channel, &message);
+
+		if (found < 0)
+			return error_set(err, EPROTO, "the shim sent a malformed message");
+		if (found && streq(message.op, "exit")) {
+			*exit = take(message.body);
+			return 0;
+		}
+		if (found && session->notice)
+			session->notice(message.body);
+		if (found || poll(fds, ARRAY_LEN(fds), -1) < 0)
+			continue;
+		if (fds[1].revents && read(signals, &info, sizeof info) == sizeof info)
+			pass_signal(session, (int)info.ssi_signo, &interrupts);
+		if (fds[0].revents && channel_wait(session->channel, err) < 0)
+			return error_set(err, EIO,
+					 "the sandbox's shim died, and the sandbox with it");
+	}
+}
+
+int session_run(struct session *session, json_object **exit, struct error *err)
+{
+	static const int passed[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH
+	};
+	/* The thread that reads our input may outlive this call. */
+	static struct copier copiers[3];
+	sigset_t signals, before;
+
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_LEN(passed); i++) {
+		struct sigaction action;
+
+		/* Under nohup, or in the background of a script, a signal is meant to be ignored.
+		 */
+		if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&signals, passed[i]);
+	}
+	pthread_sigmask(SIG_BLOCK, &signals, &before);
+	autoclose int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (signal_fd < 0)
+		return error_sys(err, "cannot watch for signals");
+
+	for (int fd = 0; fd < 3; fd++) {
+		int pipe = session->streams[fd];
+
+		copiers[fd] = (struct copier){ .from = fd ? pipe : fd,
+					       .to = fd ? fd : pipe,
+					       .ours = pipe };
+		copiers[fd].disarm = session->disarm && fd != STDIN_FILENO && isatty(fd);
+		if (fd == STDIN_FILENO && !session->copy_stdin)
+			close(pipe);
+		else if ((errno = pthread_create(&copiers[fd].thread, NULL, copy, &copiers[fd])))
+			return error_sys(err, "cannot start a thread");
+		else if (fd == STDIN_FILENO)
+			pthread_detach(copiers[fd].thread);
+	}
+	send_size(session);
+
+	int result = await_exit(session, signal_fd, exit, err);
+	/* From here a signal is about us: whoever reads our output may have stalled. */
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		pthread_join(copiers[fd].thread, NULL);
+		errno = copiers[fd].error;
+		if (result == 0 && errno && errno != EPIPE)
+			result = error_sys(err, "cannot write the task's output");
+	}
+	return result;
+}
+
+int session_exit_code(const struct error *err)
+{
+	return err->code == ENOPKG    ? EXIT_NOT_FOUND
+	       : err->code == ENOEXEC ? EXIT_NOT_RUNNABLE
+				      : EXIT_OURS;
+}

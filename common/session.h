@@ -1,0 +1,41 @@
+/*
+ * The client's side of a session with a process in a sandbox: it copies the standard streams,
+ * passes on signals and the terminal's size, and learns how the process ended.
+ */
+#pragma once
+
+#include "common/channel.h"
+
+/* What sandboxd exits with when the failure is not the task's own. */
+#define EXIT_TIMEOUT 124
+#define EXIT_OURS 125
+#define EXIT_NOT_RUNNABLE 126
+#define EXIT_NOT_FOUND 127
+
+struct session {
+	struct channel *channel;
+	int streams[3]; /* from the shim's "attached" message */
+	bool copy_stdin;
+	int terminal; /* the descriptor whose size the process follows, or -1 */
+	/*
+	 * For a person's command: an interrupt ends a task that does not handle it, even as pid 1,
+	 * and a second one ends any task. An engine expects signals to be passed on as they are.
+	 */
+	bool interactive;
+	/* Output that goes to a terminal cannot command it. */
+	bool disarm;
+	/* Optional: sees each message that is not the exit. */
+	void (*notice)(json_object *message);
+};
+
+/* Waits for a message with this op. An error or an exit that comes first is a failure. */
+int session_await(const struct session *session, const char *op, struct message *message,
+		  struct error *err);
+/* Waits for the "attached" message, and takes its descriptors. */
+int session_attach(struct session *session, struct error *err);
+
+/* Returns once all output is copied, with the "exit" message. */
+int session_run(struct session *session, json_object **exit, struct error *err);
+
+/* The exit code for a failure to start a process. */
+int session_exit_code(const struct error *err);

@@ -1,0 +1,94 @@
+/*
+ * The launch plan: all that a sandbox is, typed and validated. An API request and an OCI bundle
+ * both become one, and nothing below it reads a flag or an annotation.
+ */
+#pragma once
+
+#include "common/wire.h"
+#include "policy/launch.h"
+
+#define PLAN_ID_LENGTH 16
+#define PLAN_MAX_NAME 64
+#define PLAN_MAX_VCPUS 64
+
+struct plan_process {
+	char **args; /* none: the sandbox idles until it is stopped */
+	char **env;
+	char *cwd;
+	char *user; /* "user" or "user:group", looked up in the guest */
+	uint32_t *groups;
+	size_t group_count;
+	struct wire_rlimit *rlimits;
+	size_t rlimit_count;
+	uint64_t capabilities[WIRE_CAPABILITY_SETS]; /* inside the guest */
+	uint32_t umask;
+	struct wire_size size;
+	bool terminal, has_stdin, no_new_privileges;
+};
+
+/* A filesystem that exists only inside the guest. */
+struct plan_mount {
+	char *target, *type, *source, *options;
+};
+
+struct plan_guest {
+	char *hostname;
+	struct plan_mount *mounts;
+	size_t mount_count;
+	char **sysctls; /* "name=value" */
+	char **masked, **read_only;
+	bool read_only_root;
+	char *seccomp; /* a classic BPF program, in hexadecimal */
+};
+
+/* Set when a container engine asks. It starts the process itself, and supplies the root. */
+struct plan_engine {
+	char *id;
+	char *root;   /* a folder, which is packed and hashed */
+	char *cgroup; /* optional; the engine's runtime removes it */
+};
+
+struct plan {
+	char *name;
+	char **labels; /* "name=value" */
+	char *image;
+	struct plan_engine engine;
+	bool skip_entrypoint; /* the command replaces the image's Entrypoint, not only its Cmd */
+	bool sealed;          /* refuses exec */
+	bool keep;            /* stays, as stopped, when its main process ends */
+	struct launch_policy policy;
+	struct plan_process process;
+	struct plan_guest guest;
+};
+
+/* Refuses what is malformed or over a limit. The caller frees the result either way. */
+int plan_from_json(json_object *object, struct plan *plan, struct error *err);
+json_object *plan_to_json(const struct plan *plan);
+void plan_free(struct plan *plan);
+
+int plan_process_from_json(json_object *object, struct plan_process *process, struct error *err);
+json_object *plan_process_to_json(const struct plan_process *process);
+/* For the record: the command, and the names of its variables without their values. */
+json_object *plan_process_summary(const struct plan_process *process);
+void plan_process_free(struct plan_process *process);
+
+/* For the names of sandboxes, which go into paths, URLs and host names. */
+int plan_check_name(const char *name, struct error *err);
+int plan_check_cgroup(const char *path, struct error *err);
+
+/* Fills in what an API request leaves to the image's config and to custom. */
+int plan_complete(struct plan *plan, json_object *image_config, struct error *err);
+/* Fills in what an exec leaves to the main process. */
+int plan_complete_exec(const struct plan *plan, struct plan_process *process, struct error *err);
+
+/* The plan less what differs between launches of the same thing, for the spec digest. */
+json_object *plan_to_spec(const struct plan *plan);
+
+struct plan_size {
+	uint64_t guest_memory;
+	unsigned vcpus;
+};
+
+/* The machine that fits within the ceilings, together with its VMM. */
+int plan_size_machine(const struct ceilings *ceilings, bool emulated, struct plan_size *size,
+		      struct error *err);
