@@ -1,0 +1,27 @@
+# The guest: a kernel, an initramfs that holds only init, and the hashes of both.
+
+file(GLOB init_sources CONFIGURE_DEPENDS init/*.c)
+add_executable(init ${init_sources} ${COMMON_PORTABLE_SOURCES})
+# The same bytes in every kind of build, since its hash is part of each launch's spec digest.
+target_compile_options(init PRIVATE -O2 -g0 -DNDEBUG -fno-pie)
+target_link_options(init PRIVATE -static -no-pie -s)
+
+if(SANDBOXD_KERNEL)
+  add_custom_command(OUTPUT ${SANDBOXD_LIB}/vmlinux
+    COMMAND ${CMAKE_COMMAND} -E copy ${SANDBOXD_KERNEL} ${SANDBOXD_LIB}/vmlinux
+    DEPENDS ${SANDBOXD_KERNEL})
+else()
+  add_custom_command(OUTPUT ${SANDBOXD_LIB}/vmlinux
+    COMMAND kernel/build kernel/default.config ${SANDBOXD_LIB}/vmlinux
+    DEPENDS kernel/build kernel/default.config
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    USES_TERMINAL)
+endif()
+
+add_custom_command(OUTPUT ${SANDBOXD_LIB}/init.cpio ${SANDBOXD_LIB}/guest.json
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/assemble $<TARGET_FILE:init> ${SANDBOXD_LIB}
+  DEPENDS assemble init ${SANDBOXD_LIB}/vmlinux)
+add_custom_target(guest ALL DEPENDS ${SANDBOXD_LIB}/guest.json)
+
+install(FILES ${SANDBOXD_LIB}/vmlinux ${SANDBOXD_LIB}/init.cpio ${SANDBOXD_LIB}/guest.json
+  DESTINATION lib/sandboxd)

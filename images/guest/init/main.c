@@ -1,0 +1,56 @@
+/*
+ * The guest's init. It carries out the host's requests, and the host trusts nothing that it says:
+ * the workload may own this kernel, and this process with it.
+ */
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "common/link.h"
+#include "images/guest/init/boot.h"
+#include "images/guest/init/process.h"
+
+static void on_message(struct link *link, struct wire_header header, const void *body)
+{
+	struct wire_sync sync;
+
+	if (header.type != WIRE_SYNC) {
+		process_handle(link, header, body);
+		return;
+	}
+	memcpy(&sync, body, sizeof sync);
+	link->epoch = header.epoch;
+	boot_sync(&sync);
+}
+
+static void on_lost(struct link *link UNUSED, const char *violation)
+{
+	errno = EPIPE;
+	boot_die(violation ?: "link");
+}
+
+static void on_child(struct watch *watch, uint32_t events UNUSED)
+{
+	struct signalfd_siginfo info;
+
+	if (read(watch->fd, &info, sizeof info) > 0)
+		process_reap();
+}
+
+int main(void)
+{
+	static struct link link = { .message = on_message, .lost = on_lost, .peer = WIRE_HOST };
+	static struct watch children;
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+
+	if (link_open(&link, boot_prepare()) < 0 ||
+	    loop_watch(&children, signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), EPOLLIN,
+		       on_child) < 0)
+		boot_die("event loop");
+	for (;;)
+		loop_step();
+}

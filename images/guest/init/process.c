@@ -1,0 +1,264 @@
+#include "images/guest/init/process.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "images/guest/init/boot.h"
+#include "images/guest/init/child.h"
+#include "images/guest/init/disk.h"
+#include "images/guest/init/streams.h"
+
+struct process {
+	struct link *link;
+	uint32_t id, flags;
+	pid_t pid;
+	bool reported, failed, started;
+	int died_of;        /* the signal that our SIGKILL stood in for */
+	uint64_t oom_kills; /* the kernel's count when the process began */
+	struct watch control;
+	struct streams stdio;
+	LIST_ENTRY(process) entry;
+};
+
+static LIST_HEAD(, process) processes;
+static int main_pidfd = -1;
+/* The host sends one request at a time. */
+static struct request request;
+
+/* Reads the number after a label in a file of /proc; 0 if it is not there. */
+static uint64_t read_figure(const char *path, const char *label, int base)
+{
+	autobuf struct buf text = { 0 };
+	struct error err;
+	const char *at = file_read(AT_FDCWD, path, MIB, &text, &err) < 0
+				 ? NULL
+				 : strstr(buf_text(&text), label);
+
+	return at ? strtoull(at + strlen(label), NULL, base) : 0;
+}
+
+static uint64_t count_oom_kills(void)
+{
+	return read_figure("/proc/vmstat", "\noom_kill ", 10);
+}
+
+/* Whether the signal would end the process, were it not pid 1. */
+static bool would_be_fatal(pid_t pid, int number)
+{
+	static const char *const masks[] = { "\nSigBlk:", "\nSigIgn:", "\nSigCgt:" };
+	static const int harmless[] = { 0,       SIGCHLD, SIGCONT, SIGURG, SIGWINCH,
+					SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU };
+	autofree char *status = xasprintf("/proc/%d/status", pid);
+
+	for (size_t i = 0; i < ARRAY_LEN(harmless); i++)
+		if (number == harmless[i])
+			return false;
+	for (size_t i = 0; i < ARRAY_LEN(masks); i++)
+		if (read_figure(status, masks[i], 16) >> (number - 1) & 1)
+			return false;
+	return true;
+}
+
+static void kill_if_unhandled(struct process *process, int number)
+{
+	if (process->id == WIRE_MAIN_PROCESS && process->pid > 0 &&
+	    would_be_fatal(process->pid, number)) {
+		process->died_of = number;
+		kill(process->pid, SIGKILL);
+	}
+}
+
+static void on_interrupted(struct streams *stdio, pid_t group)
+{
+	struct process *process = container_of(stdio, struct process, stdio);
+
+	if (group == process->pid)
+		kill_if_unhandled(process, SIGINT);
+}
+
+static void send_signal(struct process *process, struct wire_signal signal)
+{
+	if (signal.as_if_not_init || !process->started)
+		kill_if_unhandled(process, (int)signal.number);
+	if (!signal.to_all)
+		kill(process->pid, (int)signal.number);
+	else
+		kill(process->id == WIRE_MAIN_PROCESS ? -1 : -process->pid, (int)signal.number);
+}
+
+static void report_created(struct process *process, struct wire_created report)
+{
+	process->reported = true;
+	process->failed = report.failed_step != WIRE_STEP_NONE;
+	link_send(process->link, WIRE_CREATED, process->id, &report, sizeof report);
+}
+
+static void on_report(struct watch *watch, uint32_t events UNUSED)
+{
+	struct process *process = container_of(watch, struct process, control);
+	struct wire_created report;
+
+	if (read(watch->fd, &report, sizeof report) == sizeof report) {
+		report_created(process, report);
+		return;
+	}
+	loop_close(watch);
+	if (!process->reported)
+		report_created(process,
+			       (struct wire_created){ WIRE_STEP_PREPARE, .error = ENOMEM });
+}
+
+static void on_stdio_done(struct streams *stdio)
+{
+	struct process *process = container_of(stdio, struct process, stdio);
+
+	free(process);
+}
+
+/* Forks into the workload's pid namespace, which the main process founds. */
+static pid_t fork_into_workload(bool is_main)
+{
+	static int own_namespace = -1;
+
+	if (own_namespace < 0 &&
+	    (own_namespace = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC)) < 0)
+		return -1;
+	if ((is_main ? unshare(CLONE_NEWPID) : setns(main_pidfd, CLONE_NEWPID)) < 0)
+		return -1;
+
+	pid_t pid = fork();
+	int error = errno;
+	if (pid != 0 && setns(own_namespace, CLONE_NEWPID) < 0)
+		boot_die("setns");
+	errno = error;
+	return pid;
+}
+
+static int spawn(struct process *process, struct child *child, struct wire_created *failure)
+{
+	bool is_main = process->id == WIRE_MAIN_PROCESS;
+	int control[2];
+
+	if (streams_open(&process->stdio, process->link, process->id, &request.settings,
+			 child->stdio) < 0 ||
+	    (is_main && disk_mount_root(&request, failure) < 0))
+		return -1;
+
+	failure->failed_step = WIRE_STEP_PREPARE;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
+		return -1;
+	child->control = control[1];
+	if (loop_watch(&process->control, control[0], EPOLLIN, on_report) < 0) {
+		close_fd(&control[0]);
+		return -1;
+	}
+
+	/* The count starts at zero, and a main process is on the path that users wait for. */
+	process->oom_kills = is_main ? 0 : count_oom_kills();
+	process->pid = fork_into_workload(is_main);
+	if (process->pid == 0)
+		child_run(child);
+	if (process->pid > 0 && is_main && (main_pidfd = pidfd_open(process->pid, 0)) < 0)
+		boot_die("pidfd_open");
+	return process->pid;
+}
+
+static void create(struct link *link, uint32_t id)
+{
+	struct process *process = xcalloc(1, sizeof *process);
+	struct child child = { &request, { -1, -1, -1 }, .control = -1, .main = main_pidfd };
+	struct wire_created failure = { WIRE_STEP_PREPARE };
+
+	if (request_decode(&request) < 0)
+		boot_die("request");
+	*process = (struct process){ .link = link, .id = id, .flags = request.settings.flags };
+	process->stdio.done = on_stdio_done;
+	process->stdio.interrupted = process->flags & WIRE_STANDALONE ? on_interrupted : NULL;
+
+	if (spawn(process, &child, &failure) < 0) {
+		failure.error = errno;
+		report_created(process, failure);
+		loop_close(&process->control);
+		streams_finish(&process->stdio);
+	} else {
+		LIST_INSERT_HEAD(&processes, process, entry);
+	}
+	for (int fd = 0; fd < 3; fd++)
+		close_fd(&child.stdio[fd]);
+	close_fd(&child.control);
+	request_free(&request);
+}
+
+void process_handle(struct link *link, struct wire_header header, const void *body)
+{
+	struct process *process;
+	union {
+		struct wire_signal signal;
+		struct wire_size size;
+	} copy;
+
+	if (header.type == WIRE_REQUEST) {
+		buf_add(&request.bytes, body, header.length);
+		return;
+	}
+	if (header.type == WIRE_CREATE) {
+		create(link, header.id);
+		return;
+	}
+
+	LIST_FOREACH(process, &processes, entry)
+		if (process->id == header.id)
+			break;
+	if (!process)
+		return;
+	memcpy(&copy, body, MIN(header.length, sizeof copy));
+	if (header.type == WIRE_SIGNAL)
+		send_signal(process, copy.signal);
+	else if (header.type == WIRE_RESIZE)
+		streams_resize(&process->stdio, copy.size);
+	else if (header.type == WIRE_START && process->control.active)
+		process->started = write(process->control.fd, "", 1) == 1;
+}
+
+static void report_exit(struct process *process, int status)
+{
+	struct wire_exited report = {
+		.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+		.signal = WIFSIGNALED(status) ? process->died_of ?: WTERMSIG(status) : 0,
+	};
+
+	/* A shell whose child was killed passes the signal on as a status. */
+	if (report.signal == SIGKILL || report.status == 128 + SIGKILL)
+		report.out_of_memory = count_oom_kills() > process->oom_kills;
+	/* The host stops the machine as soon as it hears that the main process has gone. */
+	if (process->id == WIRE_MAIN_PROCESS && process->flags & WIRE_PERSISTENT)
+		sync();
+
+	if (!process->reported)
+		on_report(&process->control, 0);
+	loop_close(&process->control);
+	if (!process->failed)
+		link_send(process->link, WIRE_EXITED, process->id, &report, sizeof report);
+	LIST_REMOVE(process, entry);
+	streams_finish(&process->stdio);
+}
+
+void process_reap(void)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		struct process *process;
+
+		LIST_FOREACH(process, &processes, entry)
+			if (process->pid == pid)
+				break;
+		if (process)
+			report_exit(process, status);
+	}
+}

@@ -1,0 +1,194 @@
+#include "images/guest/init/root.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "common/file.h"
+#include "images/guest/init/disk.h"
+
+static int make_folder(const char *path, mode_t mode)
+{
+	struct error err;
+	autoclose int fd = file_make_folder(AT_FDCWD, path, mode, &err);
+
+	errno = fd < 0 ? -fd : 0;
+	return fd < 0 ? -1 : 0;
+}
+
+/* Turns the options that are flags into flags, and leaves the rest in `data`. */
+static unsigned long split_options(char *options, struct buf *data)
+{
+	static const struct {
+		const char *name;
+		unsigned long set, clear;
+	} known[] = {
+		{ "ro", MS_RDONLY },
+		{ "rw", 0, MS_RDONLY },
+		{ "nosuid", MS_NOSUID },
+		{ "suid", 0, MS_NOSUID },
+		{ "nodev", MS_NODEV },
+		{ "dev", 0, MS_NODEV },
+		{ "noexec", MS_NOEXEC },
+		{ "exec", 0, MS_NOEXEC },
+		{ "noatime", MS_NOATIME },
+		{ "relatime", MS_RELATIME },
+		{ "strictatime", MS_STRICTATIME },
+		{ "nodiratime", MS_NODIRATIME },
+		{ "sync", MS_SYNCHRONOUS },
+		{ "defaults" },
+		{ "private" },
+		{ "rprivate" },
+	};
+	unsigned long flags = 0;
+
+	for (const char *option; (option = strsep(&options, ",")) && *option;) {
+		size_t i = 0;
+
+		while (i < ARRAY_LEN(known) && !streq(known[i].name, option))
+			i++;
+		if (i < ARRAY_LEN(known))
+			flags = (flags | known[i].set) & ~known[i].clear;
+		else
+			buf_printf(data, "%s%s", data->length ? "," : "", option);
+	}
+	return flags;
+}
+
+static int populate_dev(void)
+{
+	static const struct {
+		const char *path;
+		unsigned major, minor;
+	} nodes[] = {
+		{ "/dev/null", 1, 3 },   { "/dev/zero", 1, 5 },    { "/dev/full", 1, 7 },
+		{ "/dev/random", 1, 8 }, { "/dev/urandom", 1, 9 }, { "/dev/tty", 5, 0 },
+	};
+	static const char *const links[][2] = {
+		{ "/dev/fd", "/proc/self/fd" },       { "/dev/stdin", "/proc/self/fd/0" },
+		{ "/dev/stdout", "/proc/self/fd/1" }, { "/dev/stderr", "/proc/self/fd/2" },
+		{ "/dev/ptmx", "pts/ptmx" },
+	};
+
+	if (make_folder("/dev", 0755) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(nodes); i++)
+		if (mknod(nodes[i].path, S_IFCHR | 0666, makedev(nodes[i].major, nodes[i].minor)) <
+			    0 &&
+		    errno != EEXIST)
+			return -1;
+	for (size_t i = 0; i < ARRAY_LEN(links); i++)
+		if (symlink(links[i][1], links[i][0]) < 0 && errno != EEXIST)
+			return -1;
+	return 0;
+}
+
+static int add_mount(char *field, int terminals)
+{
+	const char *target = field;
+	char *type = strchr(field, '\0') + 1;
+	char *source = strchr(type, '\0') + 1;
+	autobuf struct buf data = { 0 };
+	unsigned long flags = split_options(strchr(source, '\0') + 1, &data);
+
+	if (make_folder(target, 0755) < 0)
+		return -1;
+	/* Init makes the terminals, so the workload must see init's instance. */
+	if (streq(type, "devpts"))
+		return move_mount(terminals, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH);
+	if (streq(type, "cgroup"))
+		return mount(source, target, "cgroup2", flags, NULL);
+	return mount(source, target, type, flags, buf_text(&data));
+}
+
+static int set_sysctl(char *setting)
+{
+	char *value = setting;
+	autofree char *path = xasprintf("/proc/sys/%s", strsep(&value, "="));
+
+	for (char *dot; (dot = strchr(path, '.'));)
+		*dot = '/';
+	return file_printf(AT_FDCWD, path, "%s", value ?: "") < 0 ? -1 : 0;
+}
+
+static int make_read_only(const char *path, unsigned flags)
+{
+	struct mount_attr attributes = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	return mount_setattr(AT_FDCWD, path, flags, &attributes, sizeof attributes);
+}
+
+static int restrict_paths(const struct request *request)
+{
+	struct request_cursor frozen = { 0 }, masked = { 0 };
+	struct stat status;
+
+	while (request_next(request, WIRE_TAG_READ_ONLY, &frozen))
+		if (stat(frozen.value, &status) == 0 &&
+		    (mount(frozen.value, frozen.value, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+		     make_read_only(frozen.value, AT_RECURSIVE) < 0))
+			return -1;
+	while (request_next(request, WIRE_TAG_MASKED, &masked))
+		if (stat(masked.value, &status) == 0 &&
+		    (S_ISDIR(status.st_mode)
+			     ? mount("tmpfs", masked.value, "tmpfs", MS_RDONLY, NULL)
+			     : mount("/dev/null", masked.value, NULL, MS_BIND, NULL)) < 0)
+			return -1;
+	return request->settings.flags & WIRE_READ_ONLY_ROOT ? make_read_only("/", 0) : 0;
+}
+
+static void replace_file(const char *path, const char *text)
+{
+	unlink(path);
+	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	if (fd >= 0)
+		file_write_all(fd, text, strlen(text));
+}
+
+/* What an engine would have mounted. A full disk must not keep a sandbox from starting again. */
+static void supply_system_files(const char *hostname)
+{
+	autofree char *name = xasprintf("%s\n", hostname);
+	autofree char *hosts = xasprintf(
+		"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost\n127.0.1.1\t%s", name);
+
+	mkdir("/tmp", 01777);
+	mkdir("/etc", 0755);
+	replace_file("/etc/hostname", name);
+	replace_file("/etc/hosts", hosts);
+}
+
+int root_enter(const struct request *request, struct wire_created *failure)
+{
+	struct request_cursor sysctl = { 0 }, entry = { 0 };
+
+	failure->failed_step = WIRE_STEP_SYSCTL;
+	for (; request_next(request, WIRE_TAG_SYSCTL, &sysctl); failure->item = sysctl.index)
+		if (set_sysctl(sysctl.value) < 0)
+			return -1;
+
+	/* An initramfs cannot be pivoted away from, so the new root is moved on top of it. */
+	*failure = (struct wire_created){ WIRE_STEP_ROOT };
+	autoclose int terminals =
+		open_tree(AT_FDCWD, "/dev/pts", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	if (terminals < 0 || sethostname(request->hostname, strlen(request->hostname)) < 0 ||
+	    unshare(CLONE_NEWNS) < 0 || chdir(DISK_ROOT) < 0 ||
+	    mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+		return -1;
+	if (request->settings.flags & WIRE_STANDALONE)
+		supply_system_files(request->hostname);
+
+	failure->failed_step = WIRE_STEP_MOUNT;
+	for (; request_next(request, WIRE_TAG_MOUNT, &entry); failure->item = entry.index)
+		if (add_mount(entry.value, terminals) < 0)
+			return -1;
+
+	*failure = (struct wire_created){ WIRE_STEP_CWD };
+	if (make_folder(request->cwd, 0755) < 0)
+		return -1;
+	failure->failed_step = WIRE_STEP_ROOT;
+	return populate_dev() < 0 ? -1 : restrict_paths(request);
+}

@@ -1,0 +1,7 @@
+/* The workload's view of the filesystem. Runs in the main process, before it gives up root. */
+#pragma once
+
+#include "images/guest/init/request.h"
+
+/* Moves into a new mount namespace whose root is the image. Returns -1 and sets errno. */
+int root_enter(const struct request *request, struct wire_created *failure);
