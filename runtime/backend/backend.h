@@ -1,0 +1,52 @@
+/* A backend runs one guest in a jailed VMM. The shim sees a VMM only through this. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/cgroup.h"
+#include "common/wire.h"
+#include "policy/plan.h"
+
+struct machine_file {
+	const char *path;
+	int fd; /* the file whose hash was checked */
+};
+
+/* The files, end to end, are the disk. With none, the slot is empty. */
+struct machine_disk {
+	const int *fds;
+	size_t count;
+	bool writable;
+	bool durable; /* the guest's flushes must reach the host's disk */
+};
+
+struct machine_config {
+	const char *program;
+	bool emulated;
+	struct plan_size size;
+	struct machine_file kernel, init;
+	struct machine_disk disks[WIRE_DISK_COUNT];
+	uid_t uid;
+	const struct cgroup *cgroup;
+};
+
+/* The caller owns the descriptors. */
+struct machine {
+	pid_t pid;
+	int pidfd;
+	int link;
+	int console;    /* the guest kernel's messages */
+	int complaints; /* the VMM's own */
+};
+
+struct backend {
+	const char *name;
+	int (*start)(const struct machine_config *config, struct machine *machine,
+		     struct error *err);
+	/* Needs no help from the guest or the VMM. The pidfd then reports the end. */
+	void (*stop)(const struct machine *machine);
+};
+
+extern const struct backend backend_qemu;
+
+const struct backend *backend_find(const char *name);

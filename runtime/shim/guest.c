@@ -1,0 +1,89 @@
+#include "runtime/shim/guest.h"
+
+#include <sys/random.h>
+#include <time.h>
+
+#include "runtime/shim/process.h"
+#include "runtime/shim/sandbox.h"
+#include "runtime/shim/vmm.h"
+
+union body {
+	uint32_t version;
+	struct wire_created created;
+	struct wire_exited exited;
+};
+
+static void on_hello(struct process *process UNUSED, const union body *body)
+{
+	struct wire_sync sync;
+	struct timespec now;
+
+	if (body->version != WIRE_VERSION) {
+		link_close(&sandbox.link, "a greeting of another version");
+		return;
+	}
+	clock_gettime(CLOCK_REALTIME, &now);
+	sync.seconds = now.tv_sec;
+	sync.nanoseconds = now.tv_nsec;
+	if (getrandom(sync.seed, sizeof sync.seed, 0) != sizeof sync.seed)
+		abort();
+
+	sandbox.phase = PHASE_UP;
+	sandbox.link.epoch++;
+	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
+	process_create_main();
+}
+
+static void on_created(struct process *process, const union body *body)
+{
+	process_note_created(process, body->created);
+}
+
+static void on_exited(struct process *process, const union body *body)
+{
+	process_note_exited(process, body->exited);
+}
+
+static const struct {
+	enum phase phase;
+	unsigned states; /* of the process that it names; 0 if it names none */
+	void (*handle)(struct process *process, const union body *body);
+} accepted[WIRE_TYPE_COUNT] = {
+	[WIRE_HELLO] = { PHASE_BOOTING, 0, on_hello },
+	[WIRE_CREATED] = { PHASE_UP, 1U << PROCESS_CREATING, on_created },
+	[WIRE_EXITED] = { PHASE_UP, 1U << PROCESS_CREATED | 1U << PROCESS_RUNNING, on_exited },
+};
+
+static void on_message(struct link *link, struct wire_header header, const void *bytes)
+{
+	struct process *process = process_find(header.id);
+	unsigned states = accepted[header.type].states;
+	union body body;
+
+	if (sandbox.phase >= PHASE_STOPPING)
+		return;
+	if (!accepted[header.type].handle || header.length > sizeof body ||
+	    sandbox.phase != accepted[header.type].phase ||
+	    (states && !(process && states & 1U << process->state))) {
+		link_close(link, "a message out of turn");
+		return;
+	}
+	memcpy(&body, bytes, header.length);
+	accepted[header.type].handle(process, &body);
+}
+
+static void on_lost(struct link *link UNUSED, const char *violation)
+{
+	struct error err;
+
+	if (violation) {
+		error_set(&err, EPROTO, "the guest was stopped for sending %s", violation);
+		sandbox_stop(outcome_failure(&err));
+	}
+	vmm_note_link_lost();
+}
+
+void guest_prepare_link(void)
+{
+	sandbox.link = (struct link){ .message = on_message, .lost = on_lost, .peer = WIRE_GUEST };
+}

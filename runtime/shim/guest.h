@@ -1,0 +1,5 @@
+/* All that the shim accepts from its guest, which is hostile, and when. */
+#pragma once
+
+/* Sets the sandbox's link up to receive it. */
+void guest_prepare_link(void);

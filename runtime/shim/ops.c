@@ -1,0 +1,141 @@
+#include "runtime/shim/ops.h"
+
+#include <signal.h>
+
+#include "runtime/shim/process.h"
+#include "runtime/shim/sandbox.h"
+
+static int op_launch(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	if (sandbox.phase != PHASE_NEW)
+		return error_set(err, EBUSY, "this shim has a sandbox already");
+	sandbox_launch(message);
+	return 0;
+}
+
+static int op_supervise(struct peer *peer, struct message *message UNUSED, struct error *err UNUSED)
+{
+	peer_make_daemon(peer);
+	sandbox_announce();
+	return 0;
+}
+
+static int op_reply(struct peer *peer UNUSED, struct message *message, struct error *err UNUSED)
+{
+	record_note_reply(message->body);
+	return 0;
+}
+
+static int op_state(struct peer *peer, struct message *message UNUSED, struct error *err UNUSED)
+{
+	peer_send(peer, sandbox_describe(), NULL, 0);
+	return 0;
+}
+
+/* The daemon hands over a client's connection: for an exec if it has a "process", else for the main
+ * one. */
+static int op_session(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	json_object *process = json_get(message->body, "process");
+	struct peer *client = message->fd_count == 1 ? peer_add(take_fd(&message->fds[0])) : NULL;
+
+	if (!client)
+		return error_set(err, EPROTO, "a session needs a connection");
+	if ((process ? process_exec(client, process, err) : process_attach_main(client, err)) < 0)
+		peer_send(client, message_reply(0, err), NULL, 0);
+	return 0;
+}
+
+static int op_start(struct peer *peer UNUSED, struct message *message UNUSED, struct error *err)
+{
+	return process_start(process_main(), err);
+}
+
+static int read_signal(const struct message *message, struct error *err)
+{
+	int64_t number = json_get_int(message->body, "number", SIGTERM);
+
+	if (number < 0 || number >= NSIG)
+		return error_set(err, EINVAL, "there is no signal %lld", (long long)number);
+	return (int)number;
+}
+
+/* To the client's own process, or else to the main one. */
+static int op_signal(struct peer *peer, struct message *message, struct error *err)
+{
+	struct process *process = peer->process ?: process_main();
+	int number = read_signal(message, err);
+	struct wire_signal signal = {
+		.number = number,
+		.as_if_not_init = json_get_bool(message->body, "as_if_not_init"),
+		.to_all = json_get_bool(message->body, "all"),
+	};
+
+	if (number < 0)
+		return number;
+	if (!process || process->state == PROCESS_ENDED)
+		return error_set(err, ESRCH, "container not running");
+	if (process->id != WIRE_MAIN_PROCESS) {
+		if (!process_signal(process, signal))
+			process_abandon(process, number);
+	} else if (number == SIGKILL) {
+		sandbox_kill(outcome_imposed(CAUSE_KILLED));
+	} else if (!process_signal(process, signal)) {
+		sandbox_stop(outcome_interrupted(number));
+	}
+	return 0;
+}
+
+static int op_resize(struct peer *peer, struct message *message, struct error *err UNUSED)
+{
+	if (peer->process)
+		process_resize(peer->process,
+			       (struct wire_size){ json_get_int(message->body, "rows", 0),
+						   json_get_int(message->body, "columns", 0) });
+	return 0;
+}
+
+/* Signals the main process, and kills it after "patience_ms". */
+static int op_stop(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	int number = read_signal(message, err);
+
+	if (number < 0)
+		return number;
+	sandbox_terminate(number, MAX(json_get_int(message->body, "patience_ms", 0), 0));
+	return 0;
+}
+
+/* For a sandbox that is being removed, so that nothing in it is worth waiting for. */
+static int op_destroy(struct peer *peer UNUSED, struct message *message UNUSED,
+		      struct error *err UNUSED)
+{
+	sandbox_stop(outcome_imposed(CAUSE_KILLED));
+	return 0;
+}
+
+static const struct {
+	const char *name;
+	int (*run)(struct peer *peer, struct message *message, struct error *err);
+} ops[] = {
+	{ "launch", op_launch },   { "supervise", op_supervise }, { "reply", op_reply },
+	{ "state", op_state },     { "session", op_session },     { "start", op_start },
+	{ "signal", op_signal },   { "resize", op_resize },       { "stop", op_stop },
+	{ "destroy", op_destroy },
+};
+
+void ops_handle(struct peer *peer, struct message *message)
+{
+	int64_t id = streq(message->op, "reply") ? 0 : json_get_int(message->body, "id", 0);
+	struct error err;
+	size_t i = 0;
+
+	while (i < ARRAY_LEN(ops) && !streq(ops[i].name, message->op))
+		i++;
+	int result = i < ARRAY_LEN(ops) ? ops[i].run(peer, message, &err)
+					: error_set(&err, ENOTSUP,
+						    "this sandbox's shim is too old to know \"%s\"",
+						    message->op);
+	if (id)
+		peer_send(peer, message_reply(id, result < 0 ? &err : NULL), NULL, 0);
+}

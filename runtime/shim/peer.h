@@ -1,0 +1,29 @@
+/* The shim's connections to the daemon and to clients. All of them are its own user's programs. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/channel.h"
+#include "common/loop.h"
+
+struct peer {
+	struct channel channel;
+	struct watch watch;
+	struct process *process; /* the one that it is the client of */
+	LIST_ENTRY(peer) entry;
+};
+
+/* These take over the descriptor. */
+int peer_listen(int fd, struct error *err);
+struct peer *peer_add(int fd);
+void peer_stop_listening(void);
+
+/* Takes over the message and the descriptors. */
+void peer_send(struct peer *peer, json_object *message, const int *fds, size_t count);
+/* Whether anything is still to be written. */
+bool peer_any_busy(void);
+
+void peer_make_daemon(struct peer *peer);
+bool peer_has_daemon(void);
+/* Takes over the message, and drops it if the daemon is away. */
+void peer_tell_daemon(json_object *message);

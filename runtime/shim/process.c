@@ -1,0 +1,323 @@
+#include "runtime/shim/process.h"
+
+#include <signal.h>
+
+#include "runtime/shim/output.h"
+#include "runtime/shim/peer.h"
+#include "runtime/shim/request.h"
+#include "runtime/shim/sandbox.h"
+
+#define PIPE_SIZE (256 * KIB)
+
+static LIST_HEAD(, process) processes;
+static size_t exec_count;
+static bool main_awaits_client;
+
+struct process *process_find(uint32_t id)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, &processes, entry)
+		if (process->id == id)
+			break;
+	return process;
+}
+
+struct process *process_main(void)
+{
+	return process_find(WIRE_MAIN_PROCESS);
+}
+
+bool process_any_left(void)
+{
+	return !LIST_EMPTY(&processes);
+}
+
+static bool is_main(const struct process *process)
+{
+	return process->id == WIRE_MAIN_PROCESS;
+}
+
+static struct plan_process *description_of(struct process *process)
+{
+	return is_main(process) ? &sandbox.plan.process : &process->exec;
+}
+
+const char *process_main_status(void)
+{
+	const struct process *process = process_main();
+
+	if (!process || process->state < PROCESS_CREATED || process->outcome.cause == CAUSE_FAILURE)
+		return "creating";
+	return process->state == PROCESS_CREATED ? "created" : "running";
+}
+
+const struct outcome *process_main_outcome(void)
+{
+	const struct process *process = process_main();
+
+	return process && process->state == PROCESS_ENDED ? &process->outcome : NULL;
+}
+
+static void destroy(struct process *process)
+{
+	for (int fd = 0; fd < 3; fd++) {
+		link_fd_close(&process->streams[fd].end);
+		close_fd(&process->streams[fd].pipe);
+	}
+	if (process->client)
+		process->client->process = NULL;
+	record_cancel(&process->record);
+	exec_count -= !is_main(process);
+	plan_process_free(&process->exec);
+	LIST_REMOVE(process, entry);
+	free(process);
+}
+
+/* A process is over once it has ended and all its output has been passed on. */
+static void settle(struct process *process)
+{
+	if (process->state != PROCESS_ENDED ||
+	    link_fd_is_open(&process->streams[STDOUT_FILENO].end) ||
+	    link_fd_is_open(&process->streams[STDERR_FILENO].end))
+		return;
+	/* Its client hears last, so that nothing is left of the sandbox when it returns. */
+	if (is_main(process) && sandbox.phase != PHASE_ENDED) {
+		sandbox_stop(process->outcome);
+		return;
+	}
+	if (process->client) {
+		json_object *message = message_new("exit");
+
+		outcome_describe(is_main(process) ? &sandbox.outcome : &process->outcome, message);
+		peer_send(process->client, message, NULL, 0);
+	}
+	destroy(process);
+}
+
+static void end(struct process *process, struct outcome outcome)
+{
+	process->state = PROCESS_ENDED;
+	process->outcome = outcome;
+	record_cancel(&process->record);
+	link_fd_close(&process->streams[STDIN_FILENO].end);
+	settle(process);
+}
+
+void process_settle_all(void)
+{
+	/* The main process's word about itself says nothing of how the others ended. */
+	struct outcome outcome =
+		sandbox.outcome.from_guest ? outcome_imposed(CAUSE_KILLED) : sandbox.outcome;
+
+	for (struct process *process = LIST_FIRST(&processes), *next; process; process = next) {
+		next = LIST_NEXT(process, entry);
+		end(process, process->state == PROCESS_ENDED ? process->outcome : outcome);
+	}
+}
+
+static void on_stream_done(struct link_fd *stream_end)
+{
+	settle(container_of(stream_end, struct process_stream, end)->process);
+}
+
+static void on_main_output(struct link_fd *stream_end, const void *data, size_t size)
+{
+	const struct process_stream *stream = container_of(stream_end, struct process_stream, end);
+
+	output_add((uint32_t)(stream - stream->process->streams), data, size);
+}
+
+static struct process *add(uint32_t id)
+{
+	struct process *process = xcalloc(1, sizeof *process);
+
+	process->id = id;
+	for (int fd = 0; fd < 3; fd++)
+		process->streams[fd] =
+			(struct process_stream){ { .done = on_stream_done }, process, -1 };
+	exec_count += !is_main(process);
+	LIST_INSERT_HEAD(&processes, process, entry);
+	return process;
+}
+
+static void create(struct process *process)
+{
+	process->state = PROCESS_CREATING;
+	request_send(process->id, description_of(process));
+	for (int fd = 0; fd < 3; fd++) {
+		struct process_stream *stream = &process->streams[fd];
+
+		/* An engine keeps its own log. */
+		if (is_main(process) && !sandbox.plan.engine.id)
+			stream->end.written = on_main_output;
+		link_fd_open(&sandbox.link, &stream->end, wire_stdio_stream(process->id, fd),
+			     fd == STDIN_FILENO ? LINK_SEND : LINK_RECEIVE, take_fd(&stream->pipe));
+	}
+}
+
+void process_add_main(bool await_client)
+{
+	main_awaits_client = await_client;
+	add(WIRE_MAIN_PROCESS);
+}
+
+void process_create_main(void)
+{
+	struct process *process = process_main();
+
+	if (sandbox.phase == PHASE_UP && process->state == PROCESS_WAITING && !main_awaits_client)
+		create(process);
+}
+
+static int attach(struct process *process, struct peer *client, struct error *err)
+{
+	int theirs[3] = { -1, -1, -1 };
+
+	for (int fd = 0; fd < 3; fd++) {
+		int ends[2];
+
+		if (pipe2(ends, O_CLOEXEC) < 0) {
+			close_fd(&theirs[0]);
+			close_fd(&theirs[1]);
+			return error_sys(err, "cannot create a pipe");
+		}
+		fcntl(ends[0], F_SETPIPE_SZ, PIPE_SIZE);
+		process->streams[fd].pipe = ends[fd != STDIN_FILENO];
+		theirs[fd] = ends[fd == STDIN_FILENO];
+	}
+	process->client = client;
+	client->process = process;
+	peer_send(client, message_new("attached"), theirs, ARRAY_LEN(theirs));
+	return 0;
+}
+
+int process_attach_main(struct peer *client, struct error *err)
+{
+	struct process *process = process_main();
+
+	if (sandbox.phase >= PHASE_STOPPING && sandbox.outcome.cause == CAUSE_FAILURE) {
+		*err = sandbox.outcome.error;
+		return -err->code;
+	}
+	if (!process || !main_awaits_client)
+		return error_set(err, EBUSY, "the main process awaits no client");
+	if (attach(process, client, err) < 0) {
+		sandbox_stop(outcome_failure(err));
+		return -err->code;
+	}
+	main_awaits_client = false;
+	process_create_main();
+	return 0;
+}
+
+static void on_exec_recorded(struct record *record, const struct error *err)
+{
+	struct process *process = container_of(record, struct process, record);
+
+	if (err)
+		end(process, outcome_failure(err));
+	else if (sandbox.phase == PHASE_UP)
+		create(process);
+}
+
+int process_exec(struct peer *client, json_object *description, struct error *err)
+{
+	static uint32_t last_id = WIRE_MAIN_PROCESS;
+	const struct process *main = process_main();
+
+	if (sandbox.plan.sealed) {
+		error_set(err, EPERM, "the sandbox is sealed, so it refuses exec");
+		return error_hint(err, "for one that accepts exec, use: sandboxctl create");
+	}
+	if (sandbox.phase != PHASE_UP ||
+	    (main->state != PROCESS_CREATED && main->state != PROCESS_RUNNING))
+		return error_set(err, ESRCH, "the sandbox is not running");
+	if (exec_count >= PROCESS_MAX_EXECS || last_id >= WIRE_MAX_PROCESS)
+		return error_set(err, EAGAIN, "the sandbox is at its limit of %d execs at once",
+				 PROCESS_MAX_EXECS);
+
+	struct process *process = add(++last_id);
+	if (plan_process_from_json(description, &process->exec, err) < 0 ||
+	    attach(process, client, err) < 0) {
+		destroy(process);
+		return -err->code;
+	}
+
+	json_object *observed = plan_process_summary(&process->exec);
+	json_set(observed, "by", channel_peer(client->channel.fd));
+	record_before(&process->record, "exec", observed, on_exec_recorded);
+	return 0;
+}
+
+void process_lose_client(struct process *process)
+{
+	process->client = NULL;
+	for (int fd = 0; fd < 3; fd++)
+		link_stream_abort(&process->streams[fd].end.stream);
+
+	if (is_main(process))
+		sandbox_kill(outcome_imposed(CAUSE_KILLED));
+	else if (process->state == PROCESS_WAITING)
+		destroy(process);
+	else
+		process_signal(process, (struct wire_signal){ SIGKILL, .to_all = 1 });
+}
+
+int process_start(struct process *process, struct error *err)
+{
+	if (!process || process->state != PROCESS_CREATED)
+		return error_set(err, EBUSY, "only a container that is created can be started");
+	process->state = PROCESS_RUNNING;
+	link_send(&sandbox.link, WIRE_START, process->id, NULL, 0);
+	if (is_main(process))
+		sandbox_announce();
+	return 0;
+}
+
+bool process_signal(struct process *process, struct wire_signal signal)
+{
+	if (!process || process->state < PROCESS_CREATING || process->state > PROCESS_RUNNING)
+		return false;
+	link_send(&sandbox.link, WIRE_SIGNAL, process->id, &signal, sizeof signal);
+	return true;
+}
+
+void process_abandon(struct process *process, int signal)
+{
+	end(process, outcome_interrupted(signal));
+}
+
+void process_resize(struct process *process, struct wire_size size)
+{
+	if (process->state == PROCESS_WAITING)
+		description_of(process)->size = size;
+	else
+		link_send(&sandbox.link, WIRE_RESIZE, process->id, &size, sizeof size);
+}
+
+void process_note_created(struct process *process, struct wire_created report)
+{
+	struct error err;
+
+	if (is_main(process))
+		sandbox_note_booted();
+	if (report.failed_step != WIRE_STEP_NONE) {
+		end(process,
+		    outcome_of_failed_start(report, &sandbox.plan, description_of(process)));
+		return;
+	}
+
+	process->state = PROCESS_CREATED;
+	if (process->client)
+		peer_send(process->client, message_new("created"), NULL, 0);
+	if (is_main(process) && sandbox.plan.engine.id)
+		sandbox_announce();
+	else
+		process_start(process, &err);
+}
+
+void process_note_exited(struct process *process, struct wire_exited report)
+{
+	end(process, outcome_of_exit(report));
+}

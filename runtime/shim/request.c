@@ -1,0 +1,92 @@
+#include "runtime/shim/request.h"
+
+#include "common/strv.h"
+#include "common/text.h"
+#include "runtime/shim/sandbox.h"
+
+static void add_field(struct buf *request, enum wire_tag tag, const void *value, size_t length)
+{
+	buf_add(request, &(struct wire_field){ tag, (uint32_t)length }, sizeof(struct wire_field));
+	buf_add(request, value, length);
+}
+
+static void add_string(struct buf *request, enum wire_tag tag, const char *text)
+{
+	if (text)
+		add_field(request, tag, text, strlen(text) + 1);
+}
+
+static void add_strings(struct buf *request, enum wire_tag tag, char *const *vector)
+{
+	STRV_FOREACH(text, vector)
+		add_string(request, tag, *text);
+}
+
+static void add_settings(struct buf *request, const struct plan_process *process)
+{
+	struct wire_settings settings = {
+		.flags = (process->terminal ? WIRE_TERMINAL : 0) |
+			 (process->has_stdin ? WIRE_STDIN : 0) |
+			 (process->no_new_privileges ? WIRE_NO_NEW_PRIVILEGES : 0) |
+			 (sandbox.plan.guest.read_only_root ? WIRE_READ_ONLY_ROOT : 0) |
+			 (sandbox.persistent ? WIRE_PERSISTENT : 0) |
+			 (sandbox.plan.engine.id ? 0 : WIRE_STANDALONE),
+		.umask = process->umask,
+		.size = process->size,
+	};
+
+	memcpy(settings.capabilities, process->capabilities, sizeof settings.capabilities);
+	add_field(request, WIRE_TAG_SETTINGS, &settings, sizeof settings);
+}
+
+static void add_process(struct buf *request, const struct plan_process *process)
+{
+	const char *filter = sandbox.plan.guest.seccomp;
+
+	add_settings(request, process);
+	add_strings(request, WIRE_TAG_ARG, process->args);
+	add_strings(request, WIRE_TAG_ENV, process->env);
+	add_string(request, WIRE_TAG_CWD, process->cwd);
+	add_string(request, WIRE_TAG_USER, process->user);
+	for (size_t i = 0; i < process->group_count; i++)
+		add_field(request, WIRE_TAG_GROUP, &process->groups[i], sizeof process->groups[i]);
+	for (size_t i = 0; i < process->rlimit_count; i++)
+		add_field(request, WIRE_TAG_RLIMIT, &process->rlimits[i],
+			  sizeof process->rlimits[i]);
+	if (filter) {
+		size_t size = strlen(filter) / 2;
+		autofree void *program = xcalloc(size, 1);
+
+		text_from_hex(filter, program, size);
+		add_field(request, WIRE_TAG_SECCOMP, program, size);
+	}
+}
+
+static void add_sandbox(struct buf *request, const struct plan_guest *guest)
+{
+	add_string(request, WIRE_TAG_HOSTNAME, guest->hostname);
+	for (const struct plan_mount *mount = guest->mounts;
+	     mount < guest->mounts + guest->mount_count; mount++) {
+		autobuf struct buf strings = { 0 };
+
+		buf_printf(&strings, "%s%c%s%c%s%c%s%c", mount->target, 0, mount->type, 0,
+			   mount->source, 0, mount->options, 0);
+		add_field(request, WIRE_TAG_MOUNT, strings.data, strings.length);
+	}
+	add_strings(request, WIRE_TAG_SYSCTL, guest->sysctls);
+	add_strings(request, WIRE_TAG_MASKED, guest->masked);
+	add_strings(request, WIRE_TAG_READ_ONLY, guest->read_only);
+}
+
+void request_send(uint32_t id, const struct plan_process *process)
+{
+	autobuf struct buf request = { 0 };
+
+	add_process(&request, process);
+	if (id == WIRE_MAIN_PROCESS)
+		add_sandbox(&request, &sandbox.plan.guest);
+	for (size_t at = 0; at < request.length; at += WIRE_MAX_PAYLOAD)
+		link_send(&sandbox.link, WIRE_REQUEST, id, request.data + at,
+			  MIN(request.length - at, WIRE_MAX_PAYLOAD));
+	link_send(&sandbox.link, WIRE_CREATE, id, NULL, 0);
+}

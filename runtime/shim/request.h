@@ -1,0 +1,7 @@
+/* Turns a part of the plan into the request that the guest's init reads. */
+#pragma once
+
+#include "policy/plan.h"
+
+/* Asks the guest to create the process. The main one's request also describes the sandbox. */
+void request_send(uint32_t id, const struct plan_process *process);

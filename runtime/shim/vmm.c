@@ -1,0 +1,256 @@
+#include "runtime/shim/vmm.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "common/handover.h"
+#include "common/landlock.h"
+#include "common/spawn.h"
+#include "common/strv.h"
+#include "common/text.h"
+#include "runtime/backend/backend.h"
+#include "runtime/shim/sandbox.h"
+
+#define TAIL_SIZE 2048
+/* A VMM that closes the link is normally exiting, and its own status says more than our SIGKILL. */
+#define EXIT_PATIENCE_MS 1000
+
+/* The last bytes from a source, kept only to be quoted. */
+struct tail {
+	struct watch watch;
+	struct buf bytes;
+};
+
+static struct {
+	const struct backend *backend;
+	struct machine machine;
+	struct cgroup cgroup;
+	struct watch exit;
+	struct timer overdue;
+	struct tail console, complaints;
+	bool running, link_open;
+	int status;
+	void (*gone)(struct outcome observed, json_object *usage);
+} vmm;
+
+static bool read_tail(struct tail *tail)
+{
+	ssize_t count =
+		recv(tail->watch.fd, buf_reserve(&tail->bytes, TAIL_SIZE), TAIL_SIZE, MSG_DONTWAIT);
+
+	if (count == 0 || (count < 0 && errno != EAGAIN))
+		loop_close(&tail->watch);
+	buf_commit(&tail->bytes, MAX(count, 0));
+	buf_drop(&tail->bytes, tail->bytes.length - MIN(tail->bytes.length, TAIL_SIZE));
+	return count > 0;
+}
+
+static void on_tail(struct watch *watch, uint32_t events UNUSED)
+{
+	read_tail(container_of(watch, struct tail, watch));
+}
+
+/* The last line with the word in it, or failing that the last line. */
+static char *quote_tail(struct tail *tail, const char *word)
+{
+	const char *best = "";
+
+	while (tail->watch.active && read_tail(tail))
+		;
+	for (char *rest = buf_text(&tail->bytes), *line; (line = strsep(&rest, "\r\n"));)
+		if (*line && (strstr(line, word) || !strstr(best, word)))
+			best = line;
+	return text_escape_bytes(best, strnlen(best, 300));
+}
+
+static struct outcome observe(struct cgroup_usage usage)
+{
+	autofree char *complaint = quote_tail(&vmm.complaints, "");
+	autofree char *last_words = quote_tail(&vmm.console, "panic");
+	struct error err;
+
+	if (vmm.status == 128 + SIGKILL && usage.oom_kills > 0)
+		return outcome_imposed(CAUSE_MEMORY);
+	if (vmm.status == 128 + SIGSYS)
+		error_set(&err, EIO, "the VMM was killed for a system call that its jail forbids");
+	else if (vmm.status > 128)
+		error_set(&err, EIO, "the VMM died of signal %d (SIG%s)", vmm.status - 128,
+			  sigabbrev_np(vmm.status - 128) ?: "RT");
+	else if (vmm.status != 0)
+		error_set(&err, EIO, "the VMM failed with status %d%s%s", vmm.status,
+			  *complaint ? ": " : "", complaint);
+	else
+		error_set(&err, EIO, "the guest's kernel stopped before the task had ended");
+
+	if (vmm.status == 0 && *last_words)
+		error_hint(&err, "the guest's last words: %s", last_words);
+	else if (sandbox.phase == PHASE_BOOTING)
+		error_hint(&err, "check this host: sandboxctl doctor");
+	return outcome_failure(&err);
+}
+
+static void release_cgroup(void)
+{
+	struct error err;
+
+	if (!sandbox.plan.engine.cgroup && cgroup_remove(vmm.cgroup.folders, &err) < 0)
+		error_print(&err);
+}
+
+static void finish_if_gone(void)
+{
+	if (vmm.running || vmm.link_open)
+		return;
+
+	struct cgroup_usage usage = cgroup_read_usage(&vmm.cgroup);
+	json_object *figures = json_object_new_object();
+
+	if (usage.memory_peak >= 0)
+		json_set_int(figures, "memory_peak", usage.memory_peak);
+	if (usage.cpu_ms >= 0)
+		json_set_int(figures, "cpu_ms", usage.cpu_ms);
+	loop_cancel(&vmm.overdue);
+	struct outcome observed = observe(usage);
+	release_cgroup();
+	vmm.gone(observed, figures);
+}
+
+static void on_vmm_exit(struct watch *watch, uint32_t events UNUSED)
+{
+	vmm.status = spawn_wait(vmm.machine.pid);
+	vmm.running = false;
+	loop_close(watch);
+	finish_if_gone();
+}
+
+static void on_exit_overdue(struct timer *timer UNUSED)
+{
+	vmm_stop();
+}
+
+void vmm_note_link_lost(void)
+{
+	vmm.link_open = false;
+	loop_after(&vmm.overdue, EXIT_PATIENCE_MS, on_exit_overdue);
+	finish_if_gone();
+}
+
+void vmm_stop(void)
+{
+	if (vmm.running)
+		vmm.backend->stop(&vmm.machine);
+}
+
+/* Without root there may be no cgroup to be had. The machine's own size is then the ceiling. */
+static int make_cgroup(const char *id, struct error *err)
+{
+	const struct ceilings *ceilings = &sandbox.plan.policy.ceilings;
+	autofree char *own = xasprintf("sandboxd-%s", id);
+	autojson json_object *note = json_object_new_object();
+
+	if (cgroup_locate(sandbox.plan.engine.cgroup ?: own, &vmm.cgroup, err) == 0) {
+		json_set_int(note, "version", HANDOVER_VERSION);
+		json_set_strv(note, "cgroups",
+			      sandbox.plan.engine.cgroup ? NULL : vmm.cgroup.folders);
+		if (json_save(sandbox.folder, FILE_SHIM, note, FILE_VOLATILE, err) == 0 &&
+		    cgroup_create(&vmm.cgroup, ceilings->memory, ceilings->millicpus, err) == 0)
+			return 0;
+		release_cgroup();
+		cgroup_free(&vmm.cgroup);
+	}
+	if (geteuid() != 0 && ceilings->millicpus % 1000 == 0)
+		return 0;
+	error_wrap(err, "cannot enforce the ceilings");
+	return error_hint(
+		err, geteuid() ? "a fraction of a CPU needs a delegated cgroup: ask for whole CPUs"
+			       : "mount "
+				 "/sys/fs/cgroup read-write");
+}
+
+static int read_config(struct message *launch, struct machine_config *config, struct error *err)
+{
+	json_object *machine = json_get(launch->body, "machine");
+	size_t next = HANDOVER_FIRST_DISK;
+
+	vmm.backend = backend_find(json_get_string(machine, "backend", ""));
+	*config = (struct machine_config){
+		.program = json_get_string(machine, "program", ""),
+		.emulated = json_get_bool(machine, "emulated"),
+		.kernel = { json_get_string(machine, "kernel", ""), launch->fds[HANDOVER_KERNEL] },
+		.init = { json_get_string(machine, "init", ""), launch->fds[HANDOVER_INIT] },
+		.uid = json_get_int(machine, "uid", 0),
+		.cgroup = &vmm.cgroup,
+	};
+	JSON_FOREACH(disk, json_get(machine, "disks")) {
+		size_t count = json_get_int(disk.value, "files", 0);
+
+		if (disk.next > WIRE_DISK_COUNT || count > launch->fd_count - next)
+			return error_set(err, EPROTO,
+					 "the launch names disks that it did not bring");
+		config->disks[disk.next - 1] = (struct machine_disk){
+			&launch->fds[next],
+			count,
+			json_get_bool(disk.value, "writable"),
+			json_get_bool(disk.value, "durable"),
+		};
+		next += count;
+	}
+	if (!vmm.backend || config->uid == 0)
+		return error_set(err, EPROTO,
+				 "the launch names no backend, or no uid for its jail");
+	return plan_size_machine(&sandbox.plan.policy.ceilings, config->emulated, &config->size,
+				 err);
+}
+
+int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json_object *usage),
+	      struct error *err)
+{
+	struct machine_config config;
+
+	if (read_config(launch, &config, err) < 0 ||
+	    make_cgroup(json_get_string(launch->body, "sandbox", ""), err) < 0)
+		return -err->code;
+	if (vmm.backend->start(&config, &vmm.machine, err) < 0) {
+		release_cgroup();
+		return -err->code;
+	}
+
+	vmm.gone = gone;
+	vmm.running = vmm.link_open = true;
+	/* These fail only when the kernel is out of memory. The VMM dies with us. */
+	if (loop_watch(&vmm.exit, vmm.machine.pidfd, EPOLLIN, on_vmm_exit) < 0 ||
+	    loop_watch(&vmm.console.watch, vmm.machine.console, EPOLLIN, on_tail) < 0 ||
+	    loop_watch(&vmm.complaints.watch, vmm.machine.complaints, EPOLLIN, on_tail) < 0 ||
+	    link_open(&sandbox.link, vmm.machine.link) < 0)
+		abort();
+	return 0;
+}
+
+void vmm_describe(json_object *object)
+{
+	const struct {
+		const char *name;
+		bool in_force;
+	} guards[] = {
+		{ "own_uid", geteuid() == 0 },
+		{ "user_namespace", geteuid() != 0 },
+		{ "namespaces", true },
+		{ "empty_root", true },
+		{ "no_capabilities", true },
+		{ "no_new_privs", true },
+		{ "landlock", landlock_available() },
+		{ "seccomp", true },
+		{ "cgroup_v1", vmm.cgroup.version == 1 },
+		{ "cgroup_v2", vmm.cgroup.version == 2 },
+	};
+	autostrv char **names = NULL;
+
+	if (!vmm.running)
+		return;
+	/* A VMM runs only if every stage of its jail succeeded. */
+	for (size_t i = 0; i < ARRAY_LEN(guards); i++)
+		if (guards[i].in_force)
+			strv_add(&names, guards[i].name);
+	json_set_int(object, "vmm_pid", vmm.machine.pid);
+	json_set_strv(object, "guards", names);
+}
