@@ -1,0 +1,169 @@
+#include "daemon/api/request.h"
+
+#include <poll.h>
+#include <uv.h>
+
+#include "common/channel.h"
+#include "daemon/api/http.h"
+
+struct hangup {
+	uv_poll_t watch;
+	struct request *request;
+	void (*hung_up)(struct request *request);
+};
+
+static void free_handle(uv_handle_t *handle)
+{
+	free(handle);
+}
+
+static void stop_watching(struct request *request)
+{
+	if (request->hangup)
+		uv_close((uv_handle_t *)&take(request->hangup)->watch, free_handle);
+}
+
+static void destroy(struct request *request)
+{
+	stop_watching(request);
+	close_fd(&request->fd);
+	json_object_put(request->query);
+	json_object_put(request->body);
+	free(request->target);
+	free(request);
+}
+
+int request_take_connection(struct request *request)
+{
+	int fd = take_fd(&request->fd);
+
+	destroy(request);
+	return fd;
+}
+
+/* A reply fits in the socket's buffer, unless the client stopped reading long ago. */
+static void reply_in_session(struct request *request, json_object *message)
+{
+	struct channel channel = { .fd = request_take_connection(request) };
+
+	channel_queue(&channel, message, NULL, 0);
+	channel_flush(&channel);
+	channel_close(&channel);
+}
+
+static void reply_with_json(struct request *request, unsigned status, json_object *body)
+{
+	http_send_json(request->exchange, status, body);
+	json_object_put(body);
+	destroy(request);
+}
+
+void request_reply(struct request *request, unsigned status, json_object *body)
+{
+	body = body ?: json_object_new_object();
+	if (!request->session) {
+		reply_with_json(request, status, body);
+		return;
+	}
+
+	json_object *message = message_reply(0, NULL);
+	json_set(message, "result", body);
+	reply_in_session(request, message);
+}
+
+void request_fail(struct request *request, const struct error *err)
+{
+	if (request->session) {
+		reply_in_session(request, message_reply(0, err));
+		return;
+	}
+
+	json_object *body = json_object_new_object();
+	json_set(body, "error", json_from_error(err));
+	reply_with_json(request, json_error_status(err), body);
+}
+
+void request_reply_file(struct request *request, const struct request_file *file)
+{
+	http_send_file(request->exchange, file);
+	destroy(request);
+}
+
+static void on_disconnect(uv_poll_t *watch, int status UNUSED, int events UNUSED)
+{
+	struct hangup hangup = *container_of(watch, struct hangup, watch);
+
+	stop_watching(hangup.request);
+	/* A client that has only finished sending still wants its answer. */
+	if (poll(&(struct pollfd){ .fd = hangup.request->fd }, 1, 0) == 1)
+		hangup.hung_up(hangup.request);
+}
+
+void request_on_hangup(struct request *request, void (*hung_up)(struct request *request))
+{
+	struct hangup *hangup = xcalloc(1, sizeof *hangup);
+
+	*hangup = (struct hangup){ .request = request, .hung_up = hung_up };
+	if (uv_poll_init(uv_default_loop(), &hangup->watch, request->fd) < 0) {
+		free(hangup);
+		return;
+	}
+	request->hangup = hangup;
+	uv_poll_start(&hangup->watch, UV_DISCONNECT, on_disconnect);
+}
+
+bool request_flag(const struct request *request, const char *name)
+{
+	const char *value = json_get_string(request->query, name, "0");
+
+	return !streq(value, "0") && !streq(value, "false");
+}
+
+struct later {
+	struct work work;
+	struct request *request;
+	struct answer answer;
+	int (*produce)(const struct request *request, struct answer *answer, struct error *err);
+};
+
+static int produce_answer(struct work *work, struct error *err)
+{
+	struct later *later = container_of(work, struct later, work);
+
+	return later->produce(later->request, &later->answer, err);
+}
+
+static void send_answer(struct work *work, const struct error *err)
+{
+	autofree struct later *later = container_of(work, struct later, work);
+	struct answer *answer = &later->answer;
+
+	free(later->request->context);
+	if (err) {
+		close_fd(&answer->file.fd);
+		request_fail(later->request, err);
+	} else if (answer->file.fd >= 0) {
+		request_reply_file(later->request, &answer->file);
+	} else {
+		request_reply(later->request, 200, take(answer->json));
+	}
+	json_object_put(answer->json);
+}
+
+void request_answer_later(struct request *request, void *context,
+			  int (*produce)(const struct request *request, struct answer *answer,
+					 struct error *err))
+{
+	struct later *later = xcalloc(1, sizeof *later);
+
+	*later = (struct later){ .request = request, .answer.file.fd = -1, .produce = produce };
+	request->context = context;
+	worker_start(&later->work, produce_answer, send_answer);
+}
+
+struct helper request_helper(const struct request *request, const char *program, const char *verb,
+			     json_object *body)
+{
+	return (struct helper){ program, verb, body, .client = request->fd,
+				.progress = request->session };
+}

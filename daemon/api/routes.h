@@ -1,0 +1,39 @@
+/* The API's routes, and the handler of each. */
+#pragma once
+
+#include "daemon/api/request.h"
+
+enum route_session {
+	SESSION_NEVER,
+	SESSION_OPTIONAL,
+	SESSION_REQUIRED
+};
+
+struct route {
+	const char *method;
+	const char *path; /* "*" is one segment, and "**" is all the rest */
+	void (*handle)(struct request *request);
+	enum route_session session;
+};
+
+/* Gives the route, and what its "*" or "**" stands for. */
+int routes_find(const char *method, const char *path, bool session, const struct route **route,
+		char **target, struct error *err);
+
+void api_describe_node(struct request *request);
+void api_shut_down(struct request *request);
+void api_read_audit(struct request *request);
+void api_verify_audit(struct request *request);
+
+void api_list_images(struct request *request);
+void api_import_image(struct request *request);
+void api_inspect_image(struct request *request);
+void api_remove_image(struct request *request);
+
+void api_run(struct request *request);
+void api_create_sandbox(struct request *request);
+void api_list_sandboxes(struct request *request);
+void api_inspect_sandbox(struct request *request);
+void api_remove_sandbox(struct request *request);
+void api_exec(struct request *request);
+void api_read_logs(struct request *request);

@@ -1,0 +1,66 @@
+#include "daemon/sandbox/disk.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "common/file.h"
+#include "common/host.h"
+#include "common/spawn.h"
+#include "common/strv.h"
+
+#define BLOCK 4096
+/* Spelled out, so that the host's mke2fs.conf cannot pick one that the guest's kernel lacks. */
+#define FEATURES                                                                                 \
+	"none,extent,flex_bg,uninit_bg,64bit,dir_index,dir_nlink,filetype,ext_attr,extra_isize," \
+	"large_file,huge_file,sparse_super,sparse_super2"
+/* The file is a hole, so nothing needs zeroing. */
+#define OPTIONS                                                                                  \
+	"nodiscard,lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,packed_meta_blocks=1," \
+	"root_owner=0:0"
+
+static int format(const char *path, bool journal, struct error *err)
+{
+	static const char *const fixed[] = {
+		"-q",   "-F", "-t",  "ext4", "-T",   "default", "-m",    "0",  "-b",
+		"4096", "-I", "256", "-i",   "8192", "-E",      OPTIONS, "-O",
+	};
+	autoclose int complaints = memfd_create("mke2fs", MFD_CLOEXEC);
+	autofree char *program = NULL;
+	autostrv char **args = NULL;
+	char said[300] = "";
+
+	if (host_find_mke2fs(&program, err) < 0)
+		return -err->code;
+	strv_add(&args, program);
+	for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
+		strv_add(&args, fixed[i]);
+	strv_add(&args, journal ? FEATURES ",has_journal" : FEATURES);
+	strv_add(&args, path);
+
+	pid_t pid = spawn_program(args, (int[]){ -1, -1, complaints }, 3, err);
+	if (pid < 0 || spawn_wait(pid) == 0)
+		return MIN(pid, 0);
+	if (pread(complaints, said, sizeof said - 1, 0) < 0)
+		said[0] = '\0';
+	const char *line = said + strspn(said, "\n");
+	return error_set(err, strstr(said, "No space") ? ENOSPC : EIO, "cannot format %s: %.*s",
+			 path, (int)strcspn(line, "\n"), line);
+}
+
+int disk_create(const char *path, uint64_t size, bool durable, struct error *err)
+{
+	autofree char *draft = xasprintf("%s.new", path);
+	autoclose int fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int result;
+
+	if (fd < 0 || ftruncate(fd, (off_t)(size / BLOCK * BLOCK)) < 0)
+		result = error_sys(err, "cannot create %s", path);
+	else
+		result = format(draft, durable, err);
+	if (result == 0 &&
+	    (rename(draft, path) < 0 || (durable && file_sync_parent(AT_FDCWD, path) < 0)))
+		result = error_sys(err, "cannot create %s", path);
+	if (result < 0)
+		unlink(draft);
+	return result < 0 ? result : take_fd(&fd);
+}

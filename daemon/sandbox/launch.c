@@ -1,0 +1,240 @@
+#include "daemon/sandbox/launch.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "common/channel.h"
+#include "daemon/audit/audit.h"
+#include "daemon/sandbox/end.h"
+#include "daemon/sandbox/prepare.h"
+#include "daemon/sandbox/shim.h"
+
+struct launch {
+	struct sandbox *sandbox;
+	struct request *request;
+	enum launch_mode mode;
+	struct preparation preparation;
+	struct work work;
+	struct error failure;
+};
+
+static void destroy(struct launch *launch)
+{
+	prepare_free(&launch->preparation);
+	free(launch);
+}
+
+/* Giving up, before the launch is on record */
+
+static int remove_folder(struct work *work, struct error *err)
+{
+	const char *folder = container_of(work, struct launch, work)->preparation.folder;
+
+	return file_remove_tree(AT_FDCWD, folder) < 0 ? error_sys(err, "cannot remove %s", folder)
+						      : 0;
+}
+
+static void answer_refusal(void *context, const struct error *err UNUSED)
+{
+	struct launch *launch = context;
+
+	request_fail(launch->request, &launch->failure);
+	sandbox_free(launch->sandbox);
+	destroy(launch);
+}
+
+static void on_folder_removed(struct work *work, const struct error *err)
+{
+	struct launch *launch = container_of(work, struct launch, work);
+
+	if (err)
+		error_print(err);
+	/* A typo is not worth a record. Asking for too much, or changed bytes, are. */
+	if (launch->failure.code != EPERM && launch->failure.code != EBADMSG) {
+		answer_refusal(launch, NULL);
+		return;
+	}
+
+	json_object *entry = sandbox_audit_entry(launch->sandbox, "refusal");
+	json_object *host = json_set_object(entry, "host");
+	json_set(host, "error", json_from_error(&launch->failure));
+	json_set(host, "by", channel_peer(launch->request->fd));
+	audit_after(entry, answer_refusal, launch);
+}
+
+static void refuse(struct launch *launch, const struct error *err)
+{
+	launch->failure = *err;
+	worker_start(&launch->work, remove_folder, on_folder_removed);
+}
+
+/* Starting */
+
+/* Under an engine the runtime starts the shim, so that it lives where the engine expects it to. */
+static int delegate_shim(const struct launch *launch, int fd, struct error *err)
+{
+	struct channel channel = { .fd = launch->request->fd };
+	json_object *message = message_new("admitted");
+
+	json_set_string(message, "folder", launch->sandbox->folder);
+	json_set_int(message, "uid", sandbox_uid(launch->sandbox->id));
+	channel_queue(&channel, message, &fd, 1);
+	int result = channel_flush(&channel);
+	channel.fd = -1;
+	channel_close(&channel);
+	return result < 0 ? error_set(err, ECANCELED, "the engine's runtime has gone") : 0;
+}
+
+static int start_shim(struct launch *launch, struct error *err)
+{
+	struct sandbox *sandbox = launch->sandbox;
+	struct preparation *preparation = &launch->preparation;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_sys(err, "cannot start the shim");
+	autoclose int ours = ends[0];
+	if ((sandbox->plan.engine.id ? delegate_shim(launch, ends[1], err)
+				     : shim_spawn(sandbox, ends[1], err)) < 0 ||
+	    shim_connect(sandbox, take_fd(&ours), err) < 0)
+		return -err->code;
+
+	json_object *message = message_new("launch");
+	json_set_int(message, "version", CHANNEL_VERSION);
+	json_set_string(message, "sandbox", sandbox->id);
+	json_set(message, "plan", plan_to_json(&sandbox->plan));
+	json_set(message, "machine", take(preparation->machine));
+	json_set_bool(message, "persistent", sandbox->plan.keep);
+	json_set_bool(message, "await_client", launch->mode == LAUNCH_ATTACHED);
+	shim_send(sandbox, message, (const void *)preparation->fds.data,
+		  preparation->fds.length / sizeof(int));
+	buf_free(&preparation->fds);
+	return 0;
+}
+
+static void on_starter_gone(struct request *request)
+{
+	struct sandbox *sandbox = request->context;
+
+	if (sandbox->shim)
+		shim_destroy(sandbox);
+}
+
+static void on_recorded(void *context, const struct error *failure)
+{
+	struct launch *launch = context;
+	struct sandbox *sandbox = launch->sandbox;
+	struct error err;
+
+	if (failure) {
+		refuse(launch, failure);
+		return;
+	}
+	plan_free(&sandbox->plan);
+	sandbox->plan = launch->preparation.plan;
+	launch->preparation.plan = (struct plan){ 0 };
+	sandbox->facts = take(launch->preparation.facts);
+	sandbox->stage = STAGE_LIVE;
+
+	if (start_shim(launch, &err) < 0) {
+		sandbox->starter = launch->request;
+		end_with_failure(sandbox, &err);
+	} else if (launch->mode == LAUNCH_ATTACHED) {
+		shim_hand_over(sandbox, request_take_connection(launch->request), NULL);
+	} else {
+		sandbox->starter = launch->request;
+		launch->request->context = sandbox;
+		request_on_hangup(launch->request, on_starter_gone);
+	}
+	destroy(launch);
+}
+
+static json_object *launch_entry(const struct launch *launch)
+{
+	const struct preparation *preparation = &launch->preparation;
+	const struct plan *plan = &preparation->plan;
+	json_object *entry = sandbox_audit_entry(launch->sandbox, "launch");
+	json_object *host = plan_process_summary(&plan->process);
+
+	json_set(entry, "host", host);
+	json_set_string(host, "image", plan->image);
+	json_set_string(host, "container", plan->engine.id);
+	json_copy(host, preparation->facts, "digests");
+	json_copy(host, preparation->facts, "backend");
+	json_copy(host, preparation->facts, "emulated");
+	json_set_bool(host, "sealed", plan->sealed);
+	json_set(host, "policy", launch_policy_to_json(&plan->policy));
+	json_set(host, "by", channel_peer(launch->request->fd));
+	return entry;
+}
+
+static void on_prepared(struct work *work, const struct error *failure)
+{
+	struct launch *launch = container_of(work, struct launch, work);
+	struct error err;
+
+	if (!failure && poll(&(struct pollfd){ .fd = launch->request->fd }, 1, 0) == 1) {
+		error_set(&err, ECANCELED, "the client has gone");
+		failure = &err;
+	}
+	if (failure)
+		refuse(launch, failure);
+	else
+		audit_before(launch_entry(launch), on_recorded, launch);
+}
+
+static int prepare(struct work *work, struct error *err)
+{
+	return prepare_launch(&container_of(work, struct launch, work)->preparation, err);
+}
+
+static int check_plan(const struct plan *plan, enum launch_mode mode, struct error *err)
+{
+	if (plan->engine.id && (mode != LAUNCH_ATTACHED || plan->keep))
+		return error_set(err, EINVAL, "an engine's container is a run, and is not kept");
+	if (plan->name && sandbox_find(plan->name)) {
+		error_set(err, EEXIST, "there is already a sandbox named %s", plan->name);
+		return error_hint(err, "choose another name, or remove it: sandboxctl rm -f %s",
+				  plan->name);
+	}
+	return 0;
+}
+
+static char *choose_name(const struct plan *plan, const char *id)
+{
+	const char *container = plan->engine.id;
+	struct error err;
+
+	if (container && plan_check_name(container, &err) == 0 && !sandbox_find(container))
+		return xstrdup(container);
+
+	autofree char *name = xasprintf("task-%.6s", id);
+	return sandbox_find(name) ? xstrdup(id) : take(name);
+}
+
+void launch_new(struct request *request, enum launch_mode mode)
+{
+	struct launch *launch = xcalloc(1, sizeof *launch);
+	struct plan *plan = &launch->preparation.plan;
+	struct error err;
+
+	if (plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0) {
+		request_fail(request, &err);
+		destroy(launch);
+		return;
+	}
+
+	/* The table gets only the name for now, since a worker is about to change the plan. */
+	struct sandbox *sandbox = sandbox_add(NULL);
+	plan->name = plan->name ?: choose_name(plan, sandbox->id);
+	sandbox->plan.name = xstrdup(plan->name);
+
+	launch->sandbox = sandbox;
+	launch->request = request;
+	launch->mode = mode;
+	launch->preparation.id = sandbox->id;
+	launch->preparation.folder = sandbox->folder;
+	launch->preparation.client = request->fd;
+	launch->preparation.progress = request->session;
+	worker_start(&launch->work, prepare, on_prepared);
+}

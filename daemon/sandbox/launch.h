@@ -1,0 +1,12 @@
+/* The one launch path: validate, prepare, record, and only then hand the plan to a shim. */
+#pragma once
+
+#include "daemon/sandbox/sandbox.h"
+
+enum launch_mode {
+	LAUNCH_DETACHED, /* the request is answered once the sandbox runs */
+	LAUNCH_ATTACHED, /* the request's session becomes the main process's client */
+};
+
+/* The request's body is the plan. */
+void launch_new(struct request *request, enum launch_mode mode);

@@ -1,0 +1,195 @@
+#include "daemon/sandbox/prepare.h"
+
+#include <sys/stat.h>
+
+#include "common/channel.h"
+#include "common/handover.h"
+#include "common/host.h"
+#include "common/units.h"
+#include "daemon/daemon.h"
+#include "daemon/node.h"
+#include "daemon/sandbox/disk.h"
+#include "daemon/sandbox/sandbox.h"
+#include "images/store.h"
+
+#define MANIFEST_VERSION 1
+#define SPEC_VERSION 1
+#define ENGINE_ROOT "root"
+
+/* Adds a descriptor for the shim, or passes an error on. */
+static int add_fd(struct preparation *preparation, int fd)
+{
+	if (fd >= 0)
+		buf_add(&preparation->fds, &fd, sizeof fd);
+	return MIN(fd, 0);
+}
+
+static void add_digest(const struct preparation *preparation, const char *name,
+		       const struct digest *digest)
+{
+	json_set_string(json_get(preparation->facts, "digests"), name, digest->text);
+}
+
+static void add_disk(const struct preparation *preparation, size_t files, bool writable,
+		     bool durable)
+{
+	json_object *disk = json_object_new_object();
+
+	json_set_int(disk, "files", (int64_t)files);
+	json_set_bool(disk, "writable", writable);
+	json_set_bool(disk, "durable", durable);
+	json_object_array_add(json_get(preparation->machine, "disks"), disk);
+}
+
+static int admit(struct preparation *preparation, struct error *err)
+{
+	return node_admit(&preparation->plan.policy, err);
+}
+
+static int choose_machine(struct preparation *preparation, struct error *err)
+{
+	CLEANUP(host_free_settings) struct host_settings settings = { 0 };
+	autofree char *program = NULL;
+	struct plan_size size;
+	bool emulated;
+
+	if (host_load_settings(&sandboxd.home, &settings, err) < 0 ||
+	    host_choose_emulation(&settings, &emulated, err) < 0 ||
+	    host_find_qemu(&settings, &program, err) < 0 ||
+	    plan_size_machine(&preparation->plan.policy.ceilings, emulated, &size, err) < 0)
+		return -err->code;
+
+	json_set_string(preparation->facts, "backend", "qemu");
+	json_set_bool(preparation->facts, "emulated", emulated);
+	json_set_int(preparation->facts, "guest_memory", (int64_t)size.guest_memory);
+	json_set_int(preparation->facts, "vcpus", size.vcpus);
+	json_copy(preparation->machine, preparation->facts, "backend");
+	json_copy(preparation->machine, preparation->facts, "emulated");
+	json_set_string(preparation->machine, "program", program);
+	json_set_int(preparation->machine, "uid", sandbox_uid(preparation->id));
+	return 0;
+}
+
+/* The listener is made here, so that it exists for exactly as long as a shim may yet use it. */
+static int make_folder(struct preparation *preparation, struct error *err)
+{
+	if (add_fd(preparation, file_make_folder(AT_FDCWD, preparation->folder, 0700, err)) < 0)
+		return -err->code;
+	errno = -add_fd(preparation, channel_listen(preparation->folder, HOME_SHIM_SOCKET));
+	return errno ? error_sys(err, "cannot listen in %s", preparation->folder) : 0;
+}
+
+static int verify_guest(struct preparation *preparation, struct error *err)
+{
+	static const char *const parts[][2] = { { "kernel", "vmlinux" }, { "init", "init.cpio" } };
+	autofree char *folder = home_installed("lib/sandboxd");
+	autofree char *manifest_path = xasprintf("%s/guest.json", folder);
+	autojson json_object *manifest = NULL;
+
+	if (json_load_versioned(AT_FDCWD, manifest_path, MIB, MANIFEST_VERSION, &manifest, err) < 0)
+		return error_hint(err, "build or install sandboxd again");
+	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
+		autofree char *path = xasprintf("%s/%s", folder, parts[i][1]);
+		struct digest digest;
+
+		if (!digest_parse(json_get_string(manifest, parts[i][1], ""), &digest))
+			return error_set(err, EBADMSG, "%s has no digest for %s", manifest_path,
+					 parts[i][1]);
+		if (add_fd(preparation, store_open_verified(sandboxd.store, path, &digest, err)) <
+		    0)
+			return error_hint(err, "build or install sandboxd again");
+		add_digest(preparation, parts[i][0], &digest);
+		json_set_string(preparation->machine, parts[i][0], path);
+	}
+	return 0;
+}
+
+/* An engine's root goes into a store of its own, which ends with the sandbox. */
+static int pack_root(const struct preparation *preparation, const char *store, struct error *err)
+{
+	autojson json_object *request = json_object_new_object();
+	const struct helper helper = { "sandbox-image", "import", request,
+				       .client = preparation->client };
+
+	json_set_string(request, "store", store);
+	json_set_string(request, "source", preparation->plan.engine.root);
+	json_set_string(request, "name", ENGINE_ROOT);
+	json_set_string(request, "as", "folder");
+	json_set_bool(request, "durable", false);
+	return helper_run(&helper, NULL, err) < 0
+		       ? error_wrap(err, "cannot pack the container's root")
+		       : 0;
+}
+
+static int open_image(struct preparation *preparation, struct error *err)
+{
+	struct plan *plan = &preparation->plan;
+	autofree char *own_store = xasprintf("%s/" ENGINE_ROOT, preparation->folder);
+	struct image image;
+
+	if ((plan->engine.id && pack_root(preparation, own_store, err) < 0) ||
+	    image_open(plan->image ? sandboxd.store : own_store, plan->image ?: ENGINE_ROOT, &image,
+		       err) < 0)
+		return -err->code;
+
+	for (size_t i = 0; i < image.extent_count; i++)
+		add_fd(preparation, take_fd(&image.extents[i].fd));
+	add_disk(preparation, image.extent_count, false, false);
+	add_digest(preparation, "image", &image.digest);
+	int result = plan_complete(plan, image.config, err);
+	image_close(&image);
+	return result;
+}
+
+static int make_scratch(struct preparation *preparation, struct error *err)
+{
+	const struct plan *plan = &preparation->plan;
+	autofree char *path = xasprintf("%s/" FILE_SCRATCH, preparation->folder);
+
+	add_disk(preparation, 1, true, plan->keep);
+	return add_fd(preparation, disk_create(path, plan->policy.ceilings.disk, plan->keep, err));
+}
+
+static int save(struct preparation *preparation, struct error *err)
+{
+	autojson json_object *spec = json_object_new_object();
+
+	json_set_int(spec, "version", SPEC_VERSION);
+	json_copy(spec, json_get(preparation->facts, "digests"), "kernel");
+	json_copy(spec, json_get(preparation->facts, "digests"), "init");
+	json_copy(spec, json_get(preparation->facts, "digests"), "image");
+	json_set(spec, "plan", plan_to_spec(&preparation->plan));
+
+	const char *text = json_text(spec);
+	struct digest digest = digest_of(text, strlen(text));
+	add_digest(preparation, "spec", &digest);
+	return sandbox_save(preparation->folder, &preparation->plan, preparation->facts, err);
+}
+
+int prepare_launch(struct preparation *preparation, struct error *err)
+{
+	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
+	 * wire_disk. */
+	static int (*const steps[])(struct preparation *, struct error *) = {
+		admit, choose_machine, make_folder, verify_guest, open_image, make_scratch, save,
+	};
+
+	preparation->facts = json_object_new_object();
+	preparation->machine = json_object_new_object();
+	json_set_string(preparation->facts, "created", units_now().text);
+	json_set_object(preparation->facts, "digests");
+	json_set_array(preparation->machine, "disks");
+
+	for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+		if (steps[i](preparation, err) < 0)
+			return -err->code;
+	return 0;
+}
+
+void prepare_free(struct preparation *preparation)
+{
+	file_close_all(&preparation->fds);
+	json_free(&preparation->machine);
+	json_free(&preparation->facts);
+	plan_free(&preparation->plan);
+}

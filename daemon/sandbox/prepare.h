@@ -1,0 +1,26 @@
+/*
+ * The half of a launch that checks and gathers: it admits the plan, verifies every byte that will
+ * boot, and makes the sandbox's folder. No guest runs yet, so a refusal has only that folder to
+ * undo.
+ */
+#pragma once
+
+#include "daemon/helper.h"
+#include "policy/plan.h"
+
+struct preparation {
+	/* Given. */
+	const char *id, *folder;
+	struct plan plan; /* completed here */
+	int client;       /* as in struct helper */
+	bool progress;
+
+	/* Produced. */
+	json_object *facts;
+	json_object *machine; /* for the shim's "launch" message */
+	struct buf fds;       /* int[], likewise */
+};
+
+/* Blocks. */
+int prepare_launch(struct preparation *preparation, struct error *err);
+void prepare_free(struct preparation *preparation);

@@ -1,0 +1,100 @@
+#include "daemon/sandbox/recover.h"
+
+#include <uv.h>
+
+#include "common/channel.h"
+#include "common/handover.h"
+#include "common/text.h"
+#include "daemon/audit/audit.h"
+#include "daemon/daemon.h"
+#include "daemon/sandbox/end.h"
+#include "daemon/sandbox/shim.h"
+
+#define PATIENCE_MS 3000
+
+static void (*when_recovered)(void);
+static uv_timer_t timer;
+
+static void on_timer(uv_timer_t *handle UNUSED)
+{
+	take(when_recovered)();
+}
+
+void recover_note_progress(void)
+{
+	if (!when_recovered)
+		return;
+	for (const struct sandbox *sandbox = sandbox_first(); sandbox;
+	     sandbox = sandbox_next(sandbox))
+		if (sandbox->stage == STAGE_ENDING || (sandbox->shim && !sandbox->state))
+			return;
+	uv_timer_start(&timer, on_timer, 0, 0);
+}
+
+static bool load_stopped(struct sandbox *sandbox)
+{
+	autofree char *path = xasprintf("%s/" FILE_STOPPED, sandbox->folder);
+	autojson json_object *stored = NULL;
+	struct error err;
+
+	if (json_load_versioned(AT_FDCWD, path, MIB, HANDOVER_VERSION, &stored, &err) < 0)
+		return false;
+	sandbox->exit = json_object_get(json_get(stored, "exit"));
+	sandbox->stage = STAGE_STOPPED;
+	return true;
+}
+
+/* A file that was never written, or that a power cut left empty, belongs to nothing that is kept.
+ */
+static bool is_leftover(const struct sandbox *sandbox)
+{
+	autofree char *path = xasprintf("%s/" FILE_SANDBOX, sandbox->folder);
+	struct stat status;
+
+	return stat(path, &status) < 0 ? errno == ENOENT : status.st_size == 0;
+}
+
+static void recover_one(const char *id)
+{
+	struct sandbox *sandbox = sandbox_add(id);
+	struct error err;
+
+	if (sandbox_load(sandbox->folder, &sandbox->plan, &sandbox->facts, &err) < 0) {
+		if (is_leftover(sandbox))
+			file_remove_tree(AT_FDCWD, sandbox->folder);
+		else
+			error_print(&err);
+		sandbox_free(sandbox);
+		return;
+	}
+
+	int fd = channel_connect(sandbox->folder, HOME_SHIM_SOCKET);
+	sandbox->has_run = true;
+	sandbox->stage = STAGE_LIVE;
+	if (fd >= 0 && shim_connect(sandbox, fd, &err) == 0) {
+		shim_send(sandbox, message_new("supervise"), NULL, 0);
+	} else if (fd != -ENOENT && fd != -ECONNREFUSED) {
+		/* It may well be running, so its files must stay. */
+		errno = abs(fd);
+		error_sys(&err, "cannot adopt %s", sandbox->plan.name);
+		error_print(&err);
+		sandbox_free(sandbox);
+	} else if (!load_stopped(sandbox)) {
+		end_without_shim(sandbox);
+	}
+}
+
+void recover_sandboxes(void (*recovered)(void))
+{
+	autodir DIR *listing = file_list(AT_FDCWD, sandboxd.sandboxes);
+	uint8_t id[PLAN_ID_LENGTH / 2];
+
+	for (const struct dirent *entry; listing && (entry = file_next(listing));)
+		if (text_from_hex(entry->d_name, id, sizeof id))
+			recover_one(entry->d_name);
+
+	when_recovered = recovered;
+	uv_timer_init(uv_default_loop(), &timer);
+	uv_timer_start(&timer, on_timer, PATIENCE_MS, 0);
+	recover_note_progress();
+}

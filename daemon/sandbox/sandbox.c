@@ -1,0 +1,177 @@
+#include "daemon/sandbox/sandbox.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "common/handover.h"
+#include "common/text.h"
+#include "daemon/audit/audit.h"
+#include "daemon/daemon.h"
+
+/* Above the ranges of users, subordinate ids and container managers, and below 2^31. */
+#define UID_BASE 0x70000000U
+#define UID_MASK 0x07ffffffU
+#define FILE_LIMIT (32 * MIB)
+
+static TAILQ_HEAD(, sandbox) sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
+
+struct sandbox *sandbox_first(void)
+{
+	return TAILQ_FIRST(&sandboxes);
+}
+
+struct sandbox *sandbox_next(const struct sandbox *sandbox)
+{
+	return TAILQ_NEXT(sandbox, entry);
+}
+
+uid_t sandbox_uid(const char *id)
+{
+	return UID_BASE + (strtoull(id, NULL, 16) & UID_MASK);
+}
+
+static void choose_id(char *id)
+{
+	const struct sandbox *clash;
+
+	do {
+		uint8_t bytes[PLAN_ID_LENGTH / 2];
+
+		if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+			abort();
+		text_to_hex(bytes, sizeof bytes, id);
+		TAILQ_FOREACH(clash, &sandboxes, entry)
+			if (sandbox_uid(clash->id) == sandbox_uid(id))
+				break;
+	} while (clash);
+}
+
+struct sandbox *sandbox_add(const char *id)
+{
+	struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
+
+	if (id)
+		snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+	else
+		choose_id(sandbox->id);
+	sandbox->folder = xasprintf("%s/%s", sandboxd.sandboxes, sandbox->id);
+	TAILQ_INSERT_TAIL(&sandboxes, sandbox, entry);
+	return sandbox;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+	TAILQ_REMOVE(&sandboxes, sandbox, entry);
+	plan_free(&sandbox->plan);
+	json_object_put(sandbox->facts);
+	json_object_put(sandbox->state);
+	json_object_put(sandbox->exit);
+	json_object_put(sandbox->remover);
+	free(sandbox->folder);
+	free(sandbox);
+}
+
+struct sandbox *sandbox_find(const char *reference)
+{
+	struct sandbox *sandbox;
+
+	TAILQ_FOREACH(sandbox, &sandboxes, entry)
+		if (streq(sandbox->id, reference) || streq(sandbox->plan.name ?: "", reference))
+			break;
+	return sandbox;
+}
+
+struct sandbox *sandbox_for_request(struct request *request)
+{
+	struct sandbox *sandbox = sandbox_find(request->target);
+	struct error err;
+
+	if (sandbox && sandbox->facts)
+		return sandbox;
+	error_set(&err, ENOENT, "there is no sandbox named %.80s", request->target);
+	error_hint(&err, "see: sandboxctl ls");
+	request_fail(request, &err);
+	return NULL;
+}
+
+const char *sandbox_status(const struct sandbox *sandbox)
+{
+	if (sandbox->stage >= STAGE_ENDING)
+		return "stopped";
+	return json_get_string(sandbox->state, "status", "creating");
+}
+
+int sandbox_check_running(const struct sandbox *sandbox, struct error *err)
+{
+	if (sandbox->shim && streq(sandbox_status(sandbox), "running"))
+		return 0;
+	return error_set(err, ESRCH, "%s is not running", sandbox->plan.name);
+}
+
+json_object *sandbox_summarise(const struct sandbox *sandbox)
+{
+	static const char *const facts[] = { "created", "backend", "emulated" };
+	const struct plan *plan = &sandbox->plan;
+	json_object *object = json_object_new_object();
+	autojson json_object *process = plan_process_summary(&plan->process);
+
+	json_set_string(object, "id", sandbox->id);
+	json_set_string(object, "name", plan->name);
+	json_set_string(object, "status", sandbox_status(sandbox));
+	json_set_string(object, "image", plan->image);
+	json_set_string(object, "container", plan->engine.id);
+	json_copy(object, process, "command");
+	for (size_t i = 0; i < ARRAY_LEN(facts); i++)
+		json_copy(object, sandbox->facts, facts[i]);
+	json_set_bool(object, "sealed", plan->sealed);
+	json_set_strv(object, "labels", plan->labels);
+	json_set(object, "exit", json_object_get(sandbox->exit));
+	return object;
+}
+
+json_object *sandbox_describe(const struct sandbox *sandbox)
+{
+	static const char *const facts[] = { "digests", "guest_memory", "vcpus" };
+	static const char *const live[] = { "shim_pid", "vmm_pid", "guards" };
+	json_object *object = sandbox_summarise(sandbox);
+
+	for (size_t i = 0; i < ARRAY_LEN(facts); i++)
+		json_copy(object, sandbox->facts, facts[i]);
+	for (size_t i = 0; sandbox->shim && i < ARRAY_LEN(live); i++)
+		json_copy(object, sandbox->state, live[i]);
+	json_set(object, "plan", plan_to_json(&sandbox->plan));
+	return object;
+}
+
+json_object *sandbox_audit_entry(const struct sandbox *sandbox, const char *kind)
+{
+	return audit_entry(kind, sandbox->id, sandbox->plan.name);
+}
+
+int sandbox_save(const char *folder, const struct plan *plan, json_object *facts, struct error *err)
+{
+	autofree char *path = xasprintf("%s/" FILE_SANDBOX, folder);
+	autojson json_object *stored = json_object_new_object();
+
+	json_set_int(stored, "version", HANDOVER_VERSION);
+	json_set(stored, "plan", plan_to_json(plan));
+	json_set(stored, "facts", json_object_get(facts));
+	if (plan->keep && file_sync_parent(AT_FDCWD, folder) < 0)
+		return error_sys(err, "cannot write %s", folder);
+	return json_save(AT_FDCWD, path, stored, plan->keep ? FILE_DURABLE : FILE_VOLATILE, err);
+}
+
+int sandbox_load(const char *folder, struct plan *plan, json_object **facts, struct error *err)
+{
+	autofree char *path = xasprintf("%s/" FILE_SANDBOX, folder);
+	autojson json_object *stored = NULL;
+
+	if (json_load_versioned(AT_FDCWD, path, FILE_LIMIT, HANDOVER_VERSION, &stored, err) < 0)
+		return -err->code;
+	if (plan_from_json(json_get(stored, "plan"), plan, err) < 0)
+		return error_wrap(err, "%s", path);
+	if (!plan->name || !json_get(stored, "facts"))
+		return error_set(err, EINVAL, "%s is incomplete", path);
+	*facts = json_object_get(json_get(stored, "facts"));
+	return 0;
+}
