@@ -1,0 +1,152 @@
+/* The audit commands. */
+#include "cli/command.h"
+#include "cli/show.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define COMMAND_WIDTH 60
+
+static char *tell_launch(json_object *host, json_object *guest UNUSED)
+{
+	autofree char *command = show_command(host, COMMAND_WIDTH);
+	char digest[13];
+
+	return xasprintf(
+		"%s: %s (spec %s, %s)", json_get_string(host, "image", "engine's root"), command,
+		show_short_digest(json_get_string(json_get(host, "digests"), "spec", ""), digest),
+		json_get_bool(host, "emulated") ? "emulated" : "kvm");
+}
+
+static char *tell_exec(json_object *host, json_object *guest UNUSED)
+{
+	return show_command(host, COMMAND_WIDTH);
+}
+
+static char *tell_exit(json_object *host, json_object *guest)
+{
+	json_object *source = guest ?: host;
+	const char *failure = json_get_string(json_get(source, "error"), "message", NULL);
+	autofree char *outcome = show_outcome(source);
+	int64_t duration = json_get_int(host, "duration_ms", -1);
+	autofree char *after =
+		duration < 0 ? xstrdup("") : xasprintf(" after %.1f s", (double)duration / 1000);
+
+	return xasprintf("%s%s%s", failure ?: outcome, after,
+			 guest ? " (as the guest reports)" : "");
+}
+
+static char *tell_refusal(json_object *host, json_object *guest UNUSED)
+{
+	return xstrdup(json_get_string(json_get(host, "error"), "message", ""));
+}
+
+static char *tell_remove(json_object *host, json_object *guest UNUSED)
+{
+	return xasprintf("by uid %lld", (long long)json_get_int(json_get(host, "by"), "uid", -1));
+}
+
+static void print_record(json_object *record)
+{
+	static const struct {
+		const char *kind;
+		char *(*tell)(json_object *host, json_object *guest);
+	} tellers[] = {
+		{ "launch", tell_launch },   { "exec", tell_exec },     { "exit", tell_exit },
+		{ "refusal", tell_refusal }, { "remove", tell_remove },
+	};
+	const char *kind = json_get_string(record, "kind", "");
+	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));
+	autofree char *story = NULL;
+
+	for (size_t i = 0; i < ARRAY_LEN(tellers); i++)
+		if (streq(tellers[i].kind, kind))
+			story = tellers[i].tell(json_get(record, "host"),
+						json_get(record, "guest"));
+	show_line("%.19sZ  %-12s %-12s %s", time, json_get_string(record, "name", "-"), kind,
+		  story ?: json_text(json_get(record, "host")));
+}
+
+static void print_line(const char *line, size_t length, bool as_json)
+{
+	autojson json_object *record = NULL;
+	autofree char *copy = xstrndup(line, length);
+	struct error err;
+
+	/* Only a terminal gets other bytes than the log's own, which the hashes cover. */
+	if (as_json && !isatty(STDOUT_FILENO)) {
+		fwrite(line, 1, length + 1, stdout);
+	} else if (as_json) {
+		autofree char *safe = text_to_utf8_json(copy);
+
+		puts(safe);
+	} else if (json_parse(line, length, &record, &err) == 0) {
+		print_record(record);
+	} else {
+		show_line("(a damaged record; see: sandboxctl audit verify)");
+	}
+}
+
+static int show(const struct options *options, struct error *err)
+{
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	autofree char *name = client_encode(options->args[0] ?: "");
+	autofree char *path = xasprintf("/v1/audit%s%s", *name ? "?sandbox=" : "", name);
+	size_t count = 0;
+
+	if (client_stream("GET", path, NULL, &channel, NULL, err) < 0)
+		return -err->code;
+	do {
+		for (const char *end;
+		     (end = memchr(buf_text(&channel.in), '\n', channel.in.length)); count++) {
+			print_line(channel.in.data, end - channel.in.data,
+				   options_has(options, "json"));
+			buf_drop(&channel.in, end + 1 - channel.in.data);
+		}
+	} while (!ferror(stdout) && channel_wait(&channel, err) == 0);
+
+	if (!ferror(stdout) && err->code != EPIPE)
+		return -err->code;
+	if (count == 0 && *name)
+		return error_set(err, ENOENT, "the log has no sandbox named %s", options->args[0]);
+	return EXIT_SUCCESS;
+}
+
+const struct command command_audit_show = {
+	.name = "audit show",
+	.arguments = "[NAME]",
+	.summary = "Print the audit log, or one sandbox's part of it",
+	.examples = "  sandboxctl audit show\n"
+		    "  sandboxctl audit show --json dev | jq .host\n",
+	.options = { json_option },
+	.most_args = 1,
+	.run = show,
+};
+
+static int verify(const struct options *options, struct error *err)
+{
+	autojson json_object *reply = NULL;
+	int result = client_call("GET", "/v1/audit/verification", NULL, &reply, err);
+
+	if (result == -EBADMSG) {
+		error_print(err);
+		return EXIT_FAILURE;
+	}
+	if (result < 0)
+		return result;
+	if (options_has(options, "json"))
+		show_json(reply);
+	else
+		show_line("ok: %lld records, ending with %s",
+			  (long long)json_get_int(reply, "records", 0),
+			  json_get_string(reply, "head", ""));
+	return EXIT_SUCCESS;
+}
+
+const struct command command_audit_verify = {
+	.name = "audit verify",
+	.arguments = "",
+	.summary = "Check the log's hash chain; exit 1 if it is broken",
+	.examples = "  sandboxctl audit verify\n",
+	.options = { json_option },
+	.run = verify,
+};

@@ -1,0 +1,58 @@
+#include "cli/command.h"
+
+#include "cli/show.h"
+#include "common/session.h"
+
+const struct option_spec json_option[] = { { "json", 0, NULL, "Print JSON" }, { NULL } };
+
+char *command_path(const char *collection, const char *name, const char *suffix)
+{
+	autofree char *encoded = client_encode(name);
+
+	return xasprintf("/v1/%s/%s%s", collection, encoded, suffix);
+}
+
+int command_call_slowly(const char *method, const char *path, json_object *body,
+			json_object **result, struct error *err)
+{
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	automessage struct message message = { 0 };
+	int outcome = client_session(method, path, body, &channel, err);
+
+	while (outcome == 0 && (outcome = channel_receive(&channel, &message, err)) == 0 &&
+	       !streq(message.op, "reply"))
+		show_progress(message.body);
+	show_progress(NULL);
+	if (outcome == -EPIPE)
+		return error_wrap(err, "no reply from the daemon");
+	if (outcome < 0 || message_error(message.body, err) < 0)
+		return -err->code;
+	*result = json_object_get(json_get(message.body, "result"));
+	return 0;
+}
+
+int command_print(const char *path, const char *member, struct error *err)
+{
+	autojson json_object *reply = NULL;
+
+	if (client_call("GET", path, NULL, &reply, err) < 0)
+		return -err->code;
+	show_json(member ? json_get(reply, member) : reply);
+	return 0;
+}
+
+int command_remove_each(const struct options *options, const char *collection, const char *suffix)
+{
+	int status = EXIT_SUCCESS;
+	struct error err;
+
+	for (size_t i = 0; i < options->arg_count; i++) {
+		autofree char *path = command_path(collection, options->args[i], suffix);
+
+		if (client_call("DELETE", path, NULL, NULL, &err) < 0) {
+			error_print(&err);
+			status = EXIT_OURS;
+		}
+	}
+	return status;
+}

@@ -1,0 +1,38 @@
+/* The commands of sandboxctl. Each is defined beside its code, and listed in main.c. */
+#pragma once
+
+#include "common/client.h"
+#include "common/options.h"
+
+struct command {
+	const char *name; /* one word or two */
+	const char *arguments;
+	const char *summary;
+	const char *examples; /* lines, each with its newline */
+	const struct option_spec *options[OPTION_MAX_GROUPS];
+	enum options_end options_end;
+	size_t least_args, most_args;
+	/* Returns the exit code, or a negative errno with an error to print. */
+	int (*run)(const struct options *options, struct error *err);
+};
+
+#define MANY SIZE_MAX
+
+extern const struct command command_run, command_create, command_exec;
+extern const struct command command_ls, command_inspect, command_logs, command_rm;
+extern const struct command command_image_import, command_image_ls, command_image_inspect,
+	command_image_rm;
+extern const struct command command_audit_show, command_audit_verify;
+extern const struct command command_setup, command_doctor, command_shutdown;
+
+extern const struct option_spec json_option[];
+
+/* "/v1/COLLECTION/NAME" and then the suffix. */
+NEVER_NULL char *command_path(const char *collection, const char *name, const char *suffix);
+/* A call that may be slow: shows its progress, and is cancelled if we are interrupted. */
+int command_call_slowly(const char *method, const char *path, json_object *body,
+			json_object **result, struct error *err);
+/* Prints the JSON that a GET gives, or only that member of it if `member` is set. */
+int command_print(const char *path, const char *member, struct error *err);
+/* DELETEs each argument, going on after a failure. */
+int command_remove_each(const struct options *options, const char *collection, const char *suffix);

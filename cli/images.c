@@ -1,0 +1,124 @@
+/* The image commands. */
+#include <sys/stat.h>
+
+#include "cli/command.h"
+#include "cli/show.h"
+#include "common/units.h"
+
+/* The daemon opens the source itself. What has no name, such as a pipe, it reaches through us. */
+static int locate_source(const char *given, int *held, char **source, struct error *err)
+{
+	bool piped = streq(given, "-");
+	struct stat status;
+
+	if (piped && isatty(STDIN_FILENO))
+		return error_set(err, EINVAL, "standard input is a terminal, not an archive");
+	*held = piped ? dup(STDIN_FILENO) : open(given, O_PATH | O_CLOEXEC);
+	if (*held < 0 || fstat(*held, &status) < 0)
+		return error_sys(err, "cannot read %s", given);
+	*source = piped || S_ISFIFO(status.st_mode) ? NULL : realpath(given, NULL);
+	*source = *source ?: xasprintf("/proc/%d/fd/%d", getpid(), *held);
+	return 0;
+}
+
+static int import(const struct options *options, struct error *err)
+{
+	autojson json_object *request = json_object_new_object();
+	autojson json_object *image = NULL;
+	autofree char *source = NULL;
+	autoclose int held = -1;
+
+	if (locate_source(options->args[0], &held, &source, err) < 0)
+		return -err->code;
+	json_set_string(request, "source", source);
+	json_set_string(request, "name", options->args[1]);
+	if (command_call_slowly("POST", "/v1/images", request, &image, err) < 0)
+		return -err->code;
+
+	if (options_has(options, "json"))
+		show_json(image);
+	else
+		show_line("%s  %s  %s", json_get_string(image, "name", ""),
+			  json_get_string(image, "digest", ""),
+			  units_size(json_get_int(image, "size", 0)).text);
+	return EXIT_SUCCESS;
+}
+
+const struct command command_image_import = {
+	.name = "image import",
+	.arguments = "FILE|DIR|- NAME",
+	.summary = "Make an image from a folder, a root tarball, an OCI layout or `docker save`",
+	.examples = "  sandboxctl image import debian-python.tar py\n"
+		    "  docker save node:22 | sandboxctl image import - node\n",
+	.options = { json_option },
+	.least_args = 2,
+	.most_args = 2,
+	.run = import,
+};
+
+static int list(const struct options *options, struct error *err)
+{
+	autojson json_object *reply = NULL;
+	char digest[13];
+
+	if (options_has(options, "json"))
+		return command_print("/v1/images", "images", err);
+	if (client_call("GET", "/v1/images", NULL, &reply, err) < 0)
+		return -err->code;
+
+	struct table table =
+		table_new((const char *[]){ "NAME", "DIGEST", "SIZE", "IMPORTED", NULL });
+	JSON_FOREACH(image, json_get(reply, "images")) {
+		autofree char *age = show_age(json_get_string(image.value, "imported", ""));
+
+		table_add(&table, "%s", json_get_string(image.value, "name", ""));
+		table_add(&table, "%s",
+			  show_short_digest(json_get_string(image.value, "digest", ""), digest));
+		table_add(&table, "%s", units_size(json_get_int(image.value, "size", 0)).text);
+		table_add(&table, "%s", age);
+	}
+	table_print(&table);
+	return EXIT_SUCCESS;
+}
+
+const struct command command_image_ls = {
+	.name = "image ls",
+	.arguments = "",
+	.summary = "List images",
+	.examples = "  sandboxctl image ls\n",
+	.options = { json_option },
+	.run = list,
+};
+
+static int inspect(const struct options *options, struct error *err)
+{
+	autofree char *path = command_path("images", options->args[0], "");
+
+	return command_print(path, NULL, err);
+}
+
+const struct command command_image_inspect = {
+	.name = "image inspect",
+	.arguments = "NAME",
+	.summary = "Show an image's digest and config, as JSON",
+	.examples = "  sandboxctl image inspect py\n",
+	.options = { json_option },
+	.least_args = 1,
+	.most_args = 1,
+	.run = inspect,
+};
+
+static int remove_images(const struct options *options, struct error *err UNUSED)
+{
+	return command_remove_each(options, "images", "");
+}
+
+const struct command command_image_rm = {
+	.name = "image rm",
+	.arguments = "NAME...",
+	.summary = "Remove images",
+	.examples = "  sandboxctl image rm py\n",
+	.least_args = 1,
+	.most_args = MANY,
+	.run = remove_images,
+};

@@ -1,0 +1,132 @@
+#include "cli/request.h"
+
+#include <sys/ioctl.h>
+
+#include "common/strv.h"
+#include "common/terminal.h"
+
+const struct option_spec launch_options[] = {
+	{ "name", 0, "NAME", "Name the sandbox" },
+	{ "label", 'l', "KEY=VALUE", "Label it" },
+	{ "entrypoint", 0, "PROGRAM", "Replace the image's Entrypoint and Cmd" },
+	{ NULL },
+};
+
+/* All but "policy" are the flags of launch_policy_from_flag. */
+const struct option_spec policy_options[] = {
+	{ "memory", 'm', "SIZE", "Memory for the guest and its VMM together (default: 512M)" },
+	{ "cpus", 0, "N", "CPUs, such as 2 or 0.5 (default: 1)" },
+	{ "disk", 0, "SIZE", "Room for all that the guest writes (default: 4G)" },
+	{ "timeout", 0, "TIME", "End the sandbox after this long, such as 60s" },
+	{ NULL },
+};
+
+const struct option_spec process_options[] = {
+	{ "env", 'e', "NAME[=VALUE]", "Set a variable; with no value, pass on ours" },
+	{ "user", 'u', "USER[:GROUP]", "Run as this user, by name or number" },
+	{ "workdir", 'w', "DIR", "Start in this folder" },
+	{ NULL },
+};
+
+const struct option_spec stdio_options[] = {
+	{ "interactive", 'i', NULL, "Pass our standard input on" },
+	{ "tty", 't', NULL, "Give the command a terminal" },
+	{ NULL },
+};
+
+struct path_context request_paths(void)
+{
+	static char base[PATH_MAX];
+
+	return (struct path_context){ getcwd(base, sizeof base), getenv("HOME") };
+}
+
+static bool is_policy_flag(const char *name)
+{
+	for (const struct option_spec *spec = policy_options; spec->name; spec++)
+		if (streq(spec->name, name))
+			return true;
+	return false;
+}
+
+int request_policy(const struct options *options, struct launch_policy *policy, struct error *err)
+{
+	const struct path_context paths = request_paths();
+
+	for (const struct option_use *use = options->uses; use < options->uses + options->use_count;
+	     use++)
+		if (is_policy_flag(use->name) &&
+		    launch_policy_from_flag(use->name, use->value, &paths, policy, err) < 0)
+			return -err->code;
+	return 0;
+}
+
+static int add_variable(char ***env, const char *given, struct error *err)
+{
+	if (strchr(given, '=')) {
+		strv_set_env(env, given);
+		return 0;
+	}
+	if (!getenv(given)) {
+		error_set(err, EINVAL, "cannot pass on %s: it is not set here", given);
+		return error_hint(err, "export it, or give a value: -e %s=VALUE", given);
+	}
+	autofree char *entry = xasprintf("%s=%s", given, getenv(given));
+	strv_set_env(env, entry);
+	return 0;
+}
+
+int request_process(const struct options *options, char *const *args, json_object **process,
+		    struct error *err)
+{
+	autostrv char **env = NULL;
+	struct winsize size = { 0 };
+
+	for (const struct option_use *use = options->uses; use < options->uses + options->use_count;
+	     use++)
+		if (streq(use->name, "env") && add_variable(&env, use->value, err) < 0)
+			return -err->code;
+
+	*process = json_object_new_object();
+	json_set_strv(*process, "args", args);
+	json_set_strv(*process, "env", env);
+	json_set_string(*process, "user", options_get(options, "user"));
+	json_set_string(*process, "cwd", options_get(options, "workdir"));
+	json_set_bool(*process, "stdin", options_has(options, "interactive"));
+	json_set_bool(*process, "terminal", options_has(options, "tty"));
+	if (options_has(options, "tty") && ioctl(terminal_find(), TIOCGWINSZ, &size) == 0) {
+		json_set_int(*process, "rows", size.ws_row);
+		json_set_int(*process, "columns", size.ws_col);
+	}
+	return 0;
+}
+
+int request_plan(const struct options *options, json_object **plan, struct error *err)
+{
+	const char *entrypoint = options_get(options, "entrypoint");
+	char *const *command = options->args + 1;
+	autolaunch struct launch_policy policy = { 0 };
+	autostrv char **args = NULL;
+	autostrv char **labels = NULL;
+	json_object *process;
+
+	if (entrypoint && *entrypoint)
+		strv_add(&args, entrypoint);
+	strv_extend(&args, command + (*command && streq(*command, "--")));
+	if (request_policy(options, &policy, err) < 0 ||
+	    request_process(options, args, &process, err) < 0)
+		return -err->code;
+	for (const struct option_use *use = options->uses; use < options->uses + options->use_count;
+	     use++)
+		if (streq(use->name, "label"))
+			strv_addf(&labels, "%s%s", use->value, strchr(use->value, '=') ? "" : "=");
+
+	*plan = json_object_new_object();
+	json_set_string(*plan, "name", options_get(options, "name"));
+	json_set_string(*plan, "image", options->args[0]);
+	json_set_strv(*plan, "labels", labels);
+	json_set_bool(*plan, "skip_entrypoint", entrypoint != NULL);
+	json_set(*plan, "policy", launch_policy_to_json(&policy));
+	json_set(*plan, "process", process);
+	return 0;
+}

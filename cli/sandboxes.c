@@ -1,0 +1,187 @@
+/* The commands that look at sandboxes and remove them. */
+#include <inttypes.h>
+
+#include "cli/command.h"
+#include "cli/show.h"
+#include "common/output.h"
+#include "common/text.h"
+
+#define FOLLOW_INTERVAL_US 100000
+
+static void add_row(struct table *table, json_object *sandbox)
+{
+	autofree char *outcome = show_outcome(json_get(sandbox, "exit"));
+	autofree char *age = show_age(json_get_string(sandbox, "created", ""));
+	autofree char *command = show_command(sandbox, 40);
+	const char *status = json_get_string(sandbox, "status", "");
+
+	table_add(table, "%s", json_get_string(sandbox, "name", ""));
+	table_add(table, json_get(sandbox, "exit") ? "%s (%s)" : "%s%.0s", status, outcome);
+	table_add(table, "%s", json_get_string(sandbox, "image", "(engine)"));
+	table_add(table, "%s, %s", json_get_string(sandbox, "backend", ""),
+		  json_get_bool(sandbox, "emulated") ? "emulated" : "kvm");
+	table_add(table, "%s", age);
+	table_add(table, "%s", command);
+}
+
+static int list(const struct options *options, struct error *err)
+{
+	autojson json_object *reply = NULL;
+
+	if (options_has(options, "json"))
+		return command_print("/v1/sandboxes", "sandboxes", err);
+	if (client_call("GET", "/v1/sandboxes", NULL, &reply, err) < 0)
+		return -err->code;
+
+	if (options_has(options, "quiet")) {
+		JSON_FOREACH(sandbox, json_get(reply, "sandboxes"))
+			show_line("%s", json_get_string(sandbox.value, "name", ""));
+		return EXIT_SUCCESS;
+	}
+	struct table table = table_new((const char *[]){ "NAME", "STATUS", "IMAGE", "BACKEND",
+							 "CREATED", "COMMAND", NULL });
+	JSON_FOREACH(sandbox, json_get(reply, "sandboxes"))
+		add_row(&table, sandbox.value);
+	table_print(&table);
+	return EXIT_SUCCESS;
+}
+
+static const struct option_spec list_options[] = { { "quiet", 'q', NULL, "Print only names" },
+						   { NULL } };
+
+const struct command command_ls = {
+	.name = "ls",
+	.arguments = "",
+	.summary = "List sandboxes",
+	.examples = "  sandboxctl ls\n",
+	.options = { list_options, json_option },
+	.run = list,
+};
+
+static int inspect(const struct options *options, struct error *err)
+{
+	autofree char *path = command_path("sandboxes", options->args[0], "");
+
+	return command_print(path, NULL, err);
+}
+
+const struct command command_inspect = {
+	.name = "inspect",
+	.arguments = "NAME",
+	.summary = "Show a sandbox's plan, digests and guards, as JSON",
+	.examples = "  sandboxctl inspect dev\n",
+	.options = { json_option },
+	.least_args = 1,
+	.most_args = 1,
+	.run = inspect,
+};
+
+static int print_record(int fd, const char *data, size_t size, struct error *err)
+{
+	static int states[3];
+	autobuf struct buf safe = { 0 };
+	bool terminal = isatty(fd);
+
+	if (terminal)
+		text_disarm(&states[fd], data, size, &safe);
+	if (file_write_all(fd, terminal ? safe.data : data, terminal ? safe.length : size) < 0)
+		return error_sys(err, "cannot write the output");
+	return 0;
+}
+
+/* Prints the whole records from the offset on, and moves the offset past them. */
+static int print_logs(const char *name, uint64_t *offset, struct error *err)
+{
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	autofree char *suffix = xasprintf("/logs?from=%" PRIu64, *offset);
+	autofree char *path = command_path("sandboxes", name, suffix);
+	autofree char *head = NULL;
+	struct buf *log = &channel.in;
+	struct output_record record;
+
+	if (client_stream("GET", path, NULL, &channel, &head, err) < 0)
+		return -err->code;
+	if (file_read_fd(channel.fd, 4 * OUTPUT_KEPT, log) < 0)
+		return error_sys(err, "cannot read the log");
+
+	const char *header = strstr(head, OUTPUT_OFFSET_HEADER ":");
+	uint64_t first = header ? strtoull(strchr(header, ':') + 1, NULL, 10) : 0;
+	if (first > MAX(*offset, sizeof(struct output_header)))
+		show_note("earlier output is not kept");
+	for (*offset = first; log->length >= sizeof record;
+	     *offset += sizeof record + record.length) {
+		memcpy(&record, log->data, sizeof record);
+		if ((record.stream != STDOUT_FILENO && record.stream != STDERR_FILENO) ||
+		    record.length > log->length - sizeof record)
+			break;
+		if (print_record((int)record.stream, log->data + sizeof record, record.length,
+				 err) < 0)
+			return -err->code;
+		buf_drop(log, sizeof record + record.length);
+	}
+	return 0;
+}
+
+static bool still_runs(const char *name)
+{
+	autofree char *path = command_path("sandboxes", name, "");
+	autojson json_object *sandbox = NULL;
+	struct error err;
+
+	return client_call("GET", path, NULL, &sandbox, &err) == 0 && !json_get(sandbox, "exit");
+}
+
+static int logs(const struct options *options, struct error *err)
+{
+	uint64_t offset = 0;
+
+	for (;; usleep(FOLLOW_INTERVAL_US)) {
+		/* Asking first means that the last read comes after the last write. */
+		bool more = options_has(options, "follow") && still_runs(options->args[0]);
+		bool begun = offset > 0;
+		int result = print_logs(options->args[0], &offset, err);
+
+		if (result == -EPIPE || (result == -ENOENT && begun))
+			return EXIT_SUCCESS;
+		if (result < 0 || !more)
+			return result;
+	}
+}
+
+static const struct option_spec logs_options[] = {
+	{ "follow", 'f', NULL, "Keep printing until the sandbox stops" },
+	{ NULL },
+};
+
+const struct command command_logs = {
+	.name = "logs",
+	.arguments = "NAME",
+	.summary = "Print the latest output of a sandbox's main command",
+	.examples = "  sandboxctl logs -f web\n",
+	.options = { logs_options },
+	.least_args = 1,
+	.most_args = 1,
+	.run = logs,
+};
+
+static int remove_sandboxes(const struct options *options, struct error *err UNUSED)
+{
+	return command_remove_each(options, "sandboxes",
+				   options_has(options, "force") ? "?force=1" : "");
+}
+
+static const struct option_spec remove_options[] = {
+	{ "force", 'f', NULL, "Kill it first if it is running" },
+	{ NULL },
+};
+
+const struct command command_rm = {
+	.name = "rm",
+	.arguments = "NAME...",
+	.summary = "Remove sandboxes, and all that they wrote",
+	.examples = "  sandboxctl rm -f dev\n",
+	.options = { remove_options },
+	.least_args = 1,
+	.most_args = MANY,
+	.run = remove_sandboxes,
+};

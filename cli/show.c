@@ -1,0 +1,157 @@
+#include "cli/show.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "common/strv.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define MAX_COLUMNS 8
+
+__attribute__((format(printf, 1, 0))) static char *format_escaped(const char *format, va_list args)
+{
+	autofree char *text = NULL;
+
+	if (vasprintf(&text, format, args) < 0)
+		abort();
+	return text_escape(text);
+}
+
+struct table table_new(const char *const *headings)
+{
+	struct table table = { 0 };
+
+	for (; headings[table.columns] && table.columns < MAX_COLUMNS; table.columns++)
+		table_add(&table, "%s", headings[table.columns]);
+	return table;
+}
+
+void table_add(struct table *table, const char *format, ...)
+{
+	va_list args;
+
+	table->cells = xreallocarray(table->cells, table->count + 2, sizeof *table->cells);
+	va_start(args, format);
+	table->cells[table->count++] = format_escaped(format, args);
+	va_end(args);
+	table->cells[table->count] = NULL;
+}
+
+static int width_of(const char *text)
+{
+	int width = 0;
+
+	for (; *text; text++)
+		width += (*text & 0xc0) != 0x80;
+	return width;
+}
+
+void table_print(struct table *table)
+{
+	int widths[MAX_COLUMNS] = { 0 };
+
+	for (size_t i = 0; i < table->count; i++)
+		widths[i % table->columns] =
+			MAX(widths[i % table->columns], width_of(table->cells[i]));
+	for (size_t i = 0; i < table->count; i++) {
+		size_t column = i % table->columns;
+
+		if (column + 1 == table->columns)
+			puts(table->cells[i]);
+		else
+			printf("%s%*s", table->cells[i],
+			       widths[column] - width_of(table->cells[i]) + 2, "");
+	}
+	strv_free(&table->cells);
+}
+
+void show_line(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	autofree char *text = format_escaped(format, args);
+	va_end(args);
+	puts(text);
+}
+
+void show_note(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	autofree char *text = format_escaped(format, args);
+	va_end(args);
+	fprintf(stderr, "sandboxctl: %s\n", text);
+}
+
+void show_json(json_object *value)
+{
+	autofree char *text = text_to_utf8_json(json_pretty(value));
+
+	puts(text);
+}
+
+void show_progress(json_object *message)
+{
+	static bool shown;
+	uint64_t done = json_get_int(message, "done", 0), total = json_get_int(message, "total", 0);
+	autofree char *step = text_escape(json_get_string(message, "step", ""));
+
+	if (shown)
+		fputs("\r\033[K", stderr);
+	shown = *step && isatty(STDERR_FILENO);
+	if (shown)
+		fprintf(stderr, "%.50s: %s%s%s", step, units_size(done).text, total ? " of " : "",
+			total ? units_size(total).text : "");
+}
+
+const char *show_short_digest(const char *digest, char out[13])
+{
+	snprintf(out, 13, "%.12s", after_prefix(digest, "sha256:") ?: digest);
+	return out;
+}
+
+char *show_age(const char *when)
+{
+	static const struct {
+		char name;
+		long seconds;
+	} units[] = { { 'd', 86400 }, { 'h', 3600 }, { 'm', 60 }, { 's', 1 } };
+	struct tm parts = { 0 };
+	size_t i = 0;
+
+	if (!strptime(when, "%Y-%m-%dT%H:%M:%S", &parts))
+		return xstrdup("-");
+
+	long age = MAX(time(NULL) - timegm(&parts), 0);
+	while (i + 1 < ARRAY_LEN(units) && age < 2 * units[i].seconds)
+		i++;
+	return xasprintf("%ld%c ago", age / units[i].seconds, units[i].name);
+}
+
+char *show_outcome(json_object *outcome)
+{
+	const char *cause = json_get_string(outcome, "cause", "unknown");
+
+	if (streq(cause, "exit"))
+		return xasprintf("exit %d", (int)json_get_int(outcome, "code", 0));
+	if (streq(cause, "signal"))
+		return xasprintf("SIG%s",
+				 sigabbrev_np((int)json_get_int(outcome, "signal", 0)) ?: "RT");
+	return xstrdup(streq(cause, "memory") ? "out of memory" : cause);
+}
+
+char *show_command(json_object *object, size_t width)
+{
+	autostrv char **words = json_get_strv(object, "command");
+	autofree char *line = words ? text_command(words) : xstrdup("-");
+
+	if (strlen(line) <= width)
+		return take(line);
+	while ((line[width] & 0xc0) == 0x80)
+		width--;
+	return xasprintf("%.*s...", (int)width, line);
+}
