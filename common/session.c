@@ -139,24 +139,27 @@ static int await_exit(const struct session *session, int signals, json_object **
 	}
 }
 
-int session_run(struct session *session, json_object **exit, struct error *err)
+void session_signals(sigset_t *signals)
 {
 	static const int passed[] = {
 		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH
 	};
+	struct sigaction action;
+
+	sigemptyset(signals);
+	/* Under nohup, or in the background of a script, a signal is meant to be ignored. */
+	for (size_t i = 0; i < ARRAY_LEN(passed); i++)
+		if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(signals, passed[i]);
+}
+
+int session_run(struct session *session, json_object **exit, struct error *err)
+{
 	/* The thread that reads our input may outlive this call. */
 	static struct copier copiers[3];
 	sigset_t signals, before;
 
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_LEN(passed); i++) {
-		struct sigaction action;
-
-		/* Under nohup, or in the background of a script, a signal is meant to be ignored.
-		 */
-		if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-			sigaddset(&signals, passed[i]);
-	}
+	session_signals(&signals);
 	pthread_sigmask(SIG_BLOCK, &signals, &before);
 	autoclose int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)

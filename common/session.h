@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "common/channel.h"
 
 /* What sandboxd exits with when the failure is not the task's own. */
@@ -34,6 +36,8 @@ int session_await(const struct session *session, const char *op, struct message 
 /* Waits for the "attached" message, and takes its descriptors. */
 int session_attach(struct session *session, struct error *err);
 
+/* The signals that session_run passes on. */
+void session_signals(sigset_t *signals);
 /* Returns once all output is copied, with the "exit" message. */
 int session_run(struct session *session, json_object **exit, struct error *err);
 

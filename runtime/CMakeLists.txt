@@ -6,3 +6,8 @@ sandboxd_program(sandbox-shim HELPER
   SOURCES shim/guest.c shim/main.c shim/ops.c shim/outcome.c shim/output.c shim/peer.c
     shim/process.c shim/record.c shim/request.c shim/sandbox.c shim/vmm.c
   LINK backend)
+
+sandboxd_program(sandbox-runtime
+  SOURCES oci/bundle.c oci/bundle_process.c oci/bundle_seccomp.c oci/commands.c oci/container.c
+    oci/create.c oci/main.c oci/stand_in.c
+  LINK jail plan)

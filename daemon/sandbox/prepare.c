@@ -111,8 +111,14 @@ static int pack_root(const struct preparation *preparation, const char *store, s
 	const struct helper helper = { "sandbox-image", "import", request,
 				       .client = preparation->client };
 
+	/* The engine may have mounted the root in a namespace of its own. */
+	autojson json_object *runtime = channel_peer(preparation->client);
+	int pid = (int)json_get_int(runtime, "pid", 0);
+	const char *root = preparation->plan.engine.root;
+	autofree char *source = pid ? xasprintf("/proc/%d/root%s", pid, root) : xstrdup(root);
+
 	json_set_string(request, "store", store);
-	json_set_string(request, "source", preparation->plan.engine.root);
+	json_set_string(request, "source", source);
 	json_set_string(request, "name", ENGINE_ROOT);
 	json_set_string(request, "as", "folder");
 	json_set_bool(request, "durable", false);
