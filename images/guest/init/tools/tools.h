@@ -1,0 +1,20 @@
+/*
+ * The file tools that init runs for the host, which trusts nothing that they send. They need root,
+ * to read overlayfs's marks in the upper folder.
+ */
+#pragma once
+
+#include "common/error.h"
+
+/*
+ * argv[0] is the tool. Returns an exit status, 1 after an error on standard error.
+ *
+ *   changes UPPER MERGED   writes a parcel of what changed in an overlay to standard output
+ *   dirty UPPER            prints "dirty" or "clean"
+ *   pack PATH              writes a parcel of a path to standard output
+ *   unpack PATH            extracts the parcel on standard input, by the rules of `docker cp`
+ */
+int tool_main(int argc, char **argv);
+
+/* Whether anything was written in an overlay. A folder that cannot be read counts as dirty. */
+bool tool_dirty(const char *upper);
