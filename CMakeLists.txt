@@ -32,6 +32,7 @@ add_subdirectory(images/guest)
 add_subdirectory(runtime)
 add_subdirectory(daemon)
 add_subdirectory(cli)
+add_subdirectory(runtime/files)
 
 if(SANDBOXD_TESTS)
   enable_testing()
