@@ -25,6 +25,7 @@ pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 
 add_subdirectory(common)
 add_subdirectory(runtime/jail)
+add_subdirectory(runtime/broker)
 add_subdirectory(policy)
 add_subdirectory(images)
 include(policy/plan.cmake)

@@ -1,0 +1,37 @@
+#include "runtime/broker/slots.h"
+
+struct slot {
+	void *object;
+	uint32_t next_vacant;
+};
+
+uint32_t slots_add(struct slots *table, void *object)
+{
+	uint32_t id = table->vacant;
+
+	if (id) {
+		table->vacant = table->slots[id - 1].next_vacant;
+	} else {
+		if (table->last == table->capacity) {
+			table->capacity = MAX(64, table->capacity * 2);
+			table->slots =
+				xreallocarray(table->slots, table->capacity, sizeof *table->slots);
+		}
+		id = ++table->last;
+	}
+	table->slots[id - 1].object = object;
+	table->used++;
+	return id;
+}
+
+void slots_remove(struct slots *table, uint32_t id)
+{
+	table->slots[id - 1] = (struct slot){ .next_vacant = table->vacant };
+	table->vacant = id;
+	table->used--;
+}
+
+void *slots_get(const struct slots *table, uint64_t id)
+{
+	return id >= 1 && id <= table->last ? table->slots[id - 1].object : NULL;
+}
