@@ -1,0 +1,24 @@
+/*
+ * A live mount in the guest: a FUSE filesystem whose server is the host's broker, at the other end
+ * of a link stream. Nothing is enforced here.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "common/link.h"
+
+struct relay_options {
+	uint32_t stream;
+	bool is_file; /* and not a folder */
+	bool writable;
+	uint32_t uid, gid; /* whom every file appears to belong to */
+};
+
+/*
+ * Opens the stream, and returns a descriptor for a detached mount. The relay then runs from the
+ * event loop until the stream ends, when it fails every use of the mount and frees itself.
+ *
+ * The loop's process may attach the mount, but would wait for itself if it looked inside. The relay
+ * has one child, which needs only to be reaped.
+ */
+int relay_start(struct link *link, const struct relay_options *options, struct error *err);
