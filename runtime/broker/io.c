@@ -39,6 +39,7 @@ int io_open(struct request *request, struct node *node, uint32_t flags, struct f
 	if (!handle_may_keep(fd))
 		return -ENFILE;
 	cache_check(node, &status);
+	request->changes = false;
 	if (flags & O_TRUNC) {
 		result = change_content(request, node, fd, &status)
 				 ?: request_status(ftruncate(fd, 0));

@@ -233,10 +233,11 @@ void request_run(const struct fuse_in_header *header, const char *message)
 			shim_note_read();
 		result = op->run(&request);
 	}
+	/* Before the reply, or what the host does in response could be taken for an echo. */
+	if (request.changes && result >= 0)
+		absorb_echoes(&request, op);
 	if (result != REQUEST_NO_REPLY)
 		guest_reply(header->unique, MIN(result, 0), out, MAX(result, 0));
 	if (request.node)
 		request.node->cached = true;
-	if (request.changes && result >= 0)
-		absorb_echoes(&request, op);
 }

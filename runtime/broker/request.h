@@ -42,7 +42,7 @@ struct request {
 	const char *data; /* what follows the texts; unaligned */
 	size_t data_size;
 	void *out;    /* RELAY_MAX_DATA bytes, aligned, and not zeroed */
-	bool changes; /* set by change_begin */
+	bool changes; /* inotify's events about it since change_begin are its own doing */
 };
 
 /* Copies a reply into `out`, for a handler to return. */

@@ -511,7 +511,7 @@ def test_lost_events_are_made_up_for(site: Site) -> None:
 
     broker.verdict = while_it_waits
     broker.create(ROOT, "c")
-    assert broker.invalidated() - {ROOT, "c"} >= {"file", file, "new"}
+    assert broker.invalidated() - {ROOT, "c"} == {"file", file, "new"}
 
 
 @pytest.mark.parametrize("flock", [False, True])

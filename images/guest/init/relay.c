@@ -18,7 +18,7 @@ struct relay {
 	int device;
 	unsigned minor; /* of the filesystem's device number, whose major is 0 */
 	bool tuned;
-	bool barrier; /* the next message goes through the cache's queue */
+	bool barrier; /* the next reply goes through the cache's queue */
 
 	struct buf request; /* what the link has yet to take of one request */
 	struct buf reply;   /* the start of a message that came in parts */
@@ -123,17 +123,20 @@ static void raise_readahead(const struct relay *relay)
 static void deliver(struct relay *relay, const char *message)
 {
 	struct fuse_out_header header;
-	bool waits = relay->barrier;
 
 	memcpy(&header, message, sizeof header);
-	relay->barrier = header.unique == 0 && header.error == RELAY_BARRIER;
 	if (header.unique == 0) {
-		if (!relay->barrier)
+		if (header.error == RELAY_BARRIER)
+			relay->barrier = true;
+		else
 			relay_cache_queue(&relay->cache, message, header.len);
 		return;
 	}
-	if (waits && relay_cache_queue(&relay->cache, message, header.len))
-		return;
+	if (relay->barrier) {
+		relay->barrier = false;
+		if (relay_cache_queue(&relay->cache, message, header.len))
+			return;
+	}
 
 	/* This fails if the request was given up, which concerns nobody else. */
 	if (write(relay->device, message, header.len) > 0 && !relay->tuned) {

@@ -14,7 +14,7 @@ enum {
 
 /* Notifications with no body, which the relay acts on and the kernel never sees. */
 enum relay_notice {
-	/* The next message is a short reply that must wait for every invalidation before it. */
+	/* The next reply is a short one that must wait for every invalidation before it. */
 	RELAY_BARRIER = 0x1000,
 	/* The broker is running out of nodes: forget those that are not in use. */
 	RELAY_SHRINK,
