@@ -22,8 +22,8 @@
 
 /* Filesystems that change only through this kernel, so that inotify hears of it. */
 static const uint32_t local_filesystems[] = {
-	EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
-	ZFS_MAGIC,        BCACHEFS_MAGIC,  TMPFS_MAGIC,           RAMFS_MAGIC,
+	EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,      BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
+	ZFS_MAGIC,        BCACHEFS_MAGIC,       TMPFS_MAGIC,           RAMFS_MAGIC,
 	SQUASHFS_MAGIC,   EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC,
 };
 

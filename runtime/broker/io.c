@@ -1,4 +1,5 @@
-/* Opening regular files, and their content. Of the guest's flags, none reaches the host as it is. */
+/* Opening regular files, and their content. Of the guest's flags, none reaches the host as it is.
+ */
 #include <sys/uio.h>
 
 #include "runtime/broker/cache.h"

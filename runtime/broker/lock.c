@@ -106,7 +106,8 @@ static void unlock_range(struct locks *locks, struct range range)
 {
 	range.type = F_UNLCK;
 	record(locks, &range);
-	for (struct range gap = range; ranges_first_gap(&locks->ranges, &gap); gap.end = range.end) {
+	for (struct range gap = range; ranges_first_gap(&locks->ranges, &gap);
+	     gap.end = range.end) {
 		lock_host(locks->fd, &gap);
 		gap.start = gap.end + 1;
 	}

@@ -173,7 +173,8 @@ int op_readdir(struct request *request)
 
 	/* With attributes, a record is several times the size of the host's. */
 	bool plus = request->header.opcode == FUSE_READDIRPLUS;
-	ssize_t size = getdents64(fd, entries, MAX(plus ? room / 3 : room, sizeof(struct dirent64)));
+	ssize_t size =
+		getdents64(fd, entries, MAX(plus ? room / 3 : room, sizeof(struct dirent64)));
 	if (size < 0)
 		return -errno;
 	for (ssize_t offset = 0; offset < size;) {

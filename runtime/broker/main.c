@@ -192,7 +192,8 @@ int main(int argc, char **argv)
 	if (kind < 0) {
 		error_wrap(&err, "cannot mount %s", argv[2]);
 
-		autofree char *text = xasprintf("%s%s%s", err.message, *err.hint ? "\n" : "", err.hint);
+		autofree char *text =
+			xasprintf("%s%s%s", err.message, *err.hint ? "\n" : "", err.hint);
 		shim_send(BROKER_FAILED, err.code, text);
 		return BROKER_EXIT_FAILED;
 	}

@@ -187,31 +187,38 @@ struct name *node_set_name(struct node *folder, const char *text, struct node *n
 	return name;
 }
 
+/* Puts a name in front of the path that runs from `*start` to the end of the buffer. */
+static bool prepend(char path[PATH_MAX], size_t *start, const char *text)
+{
+	size_t size = strlen(text) + 1;
+
+	if (size > *start)
+		return false;
+	memcpy(path + *start - size, text, size);
+	if (*start < PATH_MAX)
+		path[*start - 1] = '/';
+	*start -= size;
+	return true;
+}
+
 /* Names may be out of date and so form a loop, which the limit on length ends. */
 int node_path(const struct node *folder, const char *text, char path[PATH_MAX])
 {
-	char *end = path + PATH_MAX, *start = end;
+	size_t start = PATH_MAX;
 
-	while (text || folder->id != FUSE_ROOT_ID) {
-		if (!text) {
-			const struct name *name = LIST_FIRST(&folder->names);
+	if (text && !prepend(path, &start, text))
+		return -ENAMETOOLONG;
+	while (folder->id != FUSE_ROOT_ID) {
+		const struct name *name = LIST_FIRST(&folder->names);
 
-			if (!name)
-				return -ESTALE;
-			text = name->text;
-			folder = name->folder;
-		}
-
-		size_t length = strlen(text);
-		if (length >= (size_t)(start - path))
+		if (!name)
+			return -ESTALE;
+		if (!prepend(path, &start, name->text))
 			return -ENAMETOOLONG;
-		start[-1] = start == end ? '\0' : '/';
-		start = memcpy(start - length - 1, text, length);
-		text = NULL;
+		folder = name->folder;
 	}
-	if (start == end)
-		memcpy(path, ".", 2);
-	else
-		memmove(path, start, end - start);
+	if (start == PATH_MAX)
+		prepend(path, &start, ".");
+	memmove(path, path + start, PATH_MAX - start);
 	return 0;
 }

@@ -33,9 +33,9 @@ struct node {
 	uint64_t stamp;   /* the version of the file that the guest's caches hold; 0 if unknown */
 	bool cached;      /* the guest has used it since it was last invalidated */
 	bool invalidated; /* ever */
-	LIST_HEAD(, name) names; /* several for hard links, none once unlinked */
-	LIST_HEAD(, name) entries;
-	LIST_HEAD(, handle) handles;
+	LIST_HEAD(names_of, name) names; /* several for hard links, none once unlinked */
+	LIST_HEAD(names_in, name) entries;
+	LIST_HEAD(handles_on, handle) handles;
 	struct locks *locks;
 };
 

@@ -19,7 +19,7 @@ enum broker_type {
 
 	BROKER_FIRST_READ, /* at most once, before the guest learns a name or any content */
 	BROKER_MAY_WRITE,  /* text: the path; the broker waits for a struct broker_answer */
-	BROKER_DENIED,     /* value: writes refused on a read-only mount; text: the last one's path */
+	BROKER_DENIED, /* value: writes refused on a read-only mount; text: the last one's path */
 };
 
 enum broker_kind {

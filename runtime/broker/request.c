@@ -99,7 +99,8 @@ static int op_init(struct request *request)
 		.major = FUSE_KERNEL_VERSION,
 		.minor = MIN_MINOR,
 		.max_readahead = RELAY_MAX_DATA,
-		/* No writeback cache: with one, the kernel disregards the host's sizes and times. */
+		/* No writeback cache: with one, the kernel disregards the host's sizes and times.
+		 */
 		.flags = FUSE_ASYNC_READ | FUSE_ASYNC_DIO | FUSE_BIG_WRITES | FUSE_MAX_PAGES |
 			 FUSE_ATOMIC_O_TRUNC | FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS |
 			 FUSE_DO_READDIRPLUS | FUSE_PARALLEL_DIROPS | FUSE_CACHE_SYMLINKS |
@@ -175,7 +176,7 @@ static int check(struct request *request, const struct op *op)
 {
 	if (op->flags & NO_NODE)
 		return 0;
-	for (size_t i = 0; i < ARRAY_LEN(op->texts); i++) {
+	for (size_t i = 0; i < ARRAY_LEN(op->texts) && request->text[i]; i++) {
 		int result = op->texts[i] == NAME ? check_name(request->text[i]) : 0;
 
 		if (result < 0)

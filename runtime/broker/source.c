@@ -71,14 +71,13 @@ static int open_name(const struct name *name, int flags, struct statx *status)
 /* Leaves the name that worked as the node's first. */
 static int locate_by_name(struct node *node, struct statx *status)
 {
-	struct name *name;
 	int fd = -ESTALE;
 
 	if (node->id == FUSE_ROOT_ID) {
 		fd = dup(root);
 		return check_identity(node, fd < 0 ? -errno : fd, status);
 	}
-	LIST_FOREACH(name, &node->names, of_node) {
+	for (struct name *name = LIST_FIRST(&node->names); name; name = LIST_NEXT(name, of_node)) {
 		fd = open_name(name, O_PATH, status);
 		if (fd >= 0) {
 			LIST_REMOVE(name, of_node);

@@ -79,7 +79,8 @@ static int open_to_change(struct request *request)
 	if (!can_have_any(request->node))
 		return -EPERM;
 
-	int fd = change_node(request, request->node) ?: source_open(request->node, O_RDONLY, &status);
+	int fd = change_node(request, request->node)
+			 ?: source_open(request->node, O_RDONLY, &status);
 	if (fd >= 0) {
 		cache_check(request->node, &status);
 		cache_adopt(request->node, NULL);

@@ -520,7 +520,7 @@ def test_locks_exclude_the_host_and_never_hang(site: Site, flock: bool) -> None:
     file = broker.find("file")
     handle = broker.open(file)
     body = lock_body(handle, 1, fcntl.F_WRLCK, flock=flock)
-    host_lock = fcntl.flock if flock else fcntl.lockf
+    host_lock = getattr(fcntl, "flock" if flock else "lockf")
     with site.file.open("r+") as host:
         host_lock(host, fcntl.LOCK_EX)
         assert broker.error(SETLK, file, body) == EAGAIN

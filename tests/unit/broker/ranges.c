@@ -60,7 +60,8 @@ TEST(agrees_with_a_byte_by_byte_model)
 		struct range wanted = { pick(BYTES), 0, pick(OWNERS), types[pick(3)] };
 
 		wanted.end = wanted.start + pick(BYTES - wanted.start);
-		assert_int_equal(ranges_conflict(&ranges, &wanted) != NULL, model_conflicts(&wanted));
+		assert_int_equal(ranges_conflict(&ranges, &wanted) != NULL,
+				 model_conflicts(&wanted));
 		if (model_conflicts(&wanted))
 			continue;
 		ranges_set(&ranges, &wanted);
