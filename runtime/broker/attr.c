@@ -1,4 +1,4 @@
-/* A file's attributes. The host's owners are neither shown nor changed. */
+/* A file's attributes. Owners are only for show: nothing checks them, and they never change. */
 #include <sys/vfs.h>
 
 #include "runtime/broker/cache.h"
@@ -22,8 +22,21 @@ uint64_t attr_inode(uint64_t device, uint64_t inode)
 	return inode ^ difference << 40;
 }
 
-struct fuse_attr attr_convert(const struct statx *status)
+/*
+ * git distrusts a repository whose folders or .git file belong to someone else, but reads every
+ * other file again if its owner is not the one in the index, which the host shares.
+ */
+static bool appears_as_own(const struct node *node)
 {
+	const struct name *name = LIST_FIRST(&node->names);
+
+	return S_ISDIR(node->identity.type) || (name && streq(name->text, ".git"));
+}
+
+struct fuse_attr attr_convert(const struct node *node, const struct statx *status)
+{
+	bool own = appears_as_own(node);
+
 	return (struct fuse_attr){
 		.ino = attr_inode(node_identity(status).device, status->stx_ino),
 		.size = status->stx_size,
@@ -36,8 +49,8 @@ struct fuse_attr attr_convert(const struct statx *status)
 		.ctimensec = status->stx_ctime.tv_nsec,
 		.mode = status->stx_mode,
 		.nlink = status->stx_nlink,
-		.uid = shown_uid,
-		.gid = shown_gid,
+		.uid = own ? shown_uid : status->stx_uid,
+		.gid = own ? shown_gid : status->stx_gid,
 	};
 }
 
@@ -45,7 +58,7 @@ static int reply_attributes(struct request *request, const struct statx *status)
 {
 	struct fuse_attr_out out = {
 		.attr_valid = cache_node_seconds(request->node, status),
-		.attr = attr_convert(status),
+		.attr = attr_convert(request->node, status),
 	};
 
 	return request_reply(request, out);

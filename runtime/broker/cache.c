@@ -163,7 +163,8 @@ void cache_check(struct node *node, const struct statx *status)
 
 void cache_barrier(const struct node *node)
 {
-	if (node->invalidated)
+	/* No lookup refreshes a root, so the relay does that behind the barrier. */
+	if (node->invalidated || node->id == FUSE_ROOT_ID)
 		guest_notify(RELAY_BARRIER, NULL, 0, NULL);
 }
 

@@ -154,6 +154,7 @@ static int check_linkable(struct node *node)
 int op_link(struct request *request)
 {
 	struct node *node = request->other;
+	struct statx status;
 	const char *text;
 	/* The old path is asked about too, since the new one is a way to write to it. */
 	int result = check_linkable(node) ?: change_node(request, node);
@@ -170,8 +171,16 @@ int op_link(struct request *request)
 		return parent;
 	if (linkat(parent, text, folder, request->text[0], 0) < 0)
 		return -errno;
-	cache_adopt(node, NULL);
-	return lookup_entry(request->node, folder, request->text[0], request->out);
+	result = source_stat(folder, request->text[0], &status);
+	if (result < 0)
+		return result;
+	/* Another file took the old name after the check. */
+	if (!node_is(node, &status)) {
+		unlinkat(folder, request->text[0], 0);
+		return -ESTALE;
+	}
+	cache_adopt(node, &status);
+	return lookup_known(request->node, folder, request->text[0], &status, request->out);
 }
 
 /* Takes a name out of the table, and returns what it named. */

@@ -52,7 +52,7 @@ int lookup_known(struct node *folder, int fd, const char *text, struct statx *st
 		.entry_valid =
 			cache_name_seconds(S_ISDIR(status->stx_mode) && !node->watch ? NULL : name),
 		.attr_valid = cache_node_seconds(node, status),
-		.attr = attr_convert(status),
+		.attr = attr_convert(node, status),
 	};
 	return sizeof *out;
 }

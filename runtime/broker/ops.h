@@ -18,9 +18,9 @@ op_handler op_open, op_release, op_read, op_write, op_fsync, op_fallocate, op_ls
 /* lock.c */
 op_handler op_getlk, op_setlk, op_flush, op_interrupt;
 
-/* Sets whom every file appears to belong to. */
+/* Sets whom folders appear to belong to. */
 void attr_set_owner(uint32_t uid, uint32_t gid);
-struct fuse_attr attr_convert(const struct statx *status);
+struct fuse_attr attr_convert(const struct node *node, const struct statx *status);
 uint64_t attr_inode(uint64_t device, uint64_t inode);
 
 /* Gives the guest a reference to what `text` names in a folder, which `fd` points at. */

@@ -250,7 +250,7 @@ def test_no_change_without_consent(site: Site, mode: str, verdict: int, codes: s
         assert broker.asked() == ["file", "a", "b", "c", "d", "e", "folder", "f"]
     else:
         assert state(site.share, site.file) == before
-        assert broker.asked().count("file") > 1 or verdict != NOT_NOW
+        assert min(broker.asked().count("file"), 2) == {YES: 0, NO: 1, NOT_NOW: 2}[verdict]
 
 
 def test_consent_comes_first_and_follows_renames(site: Site) -> None:
@@ -420,10 +420,11 @@ def test_new_files_belong_to_the_folders_owner(site: Site, user: int | None) -> 
     os.chown(site.share, NOBODY, NOBODY)
     broker = site.start(user=user)
     node, _ = broker.create(ROOT, "a", 0)
-    broker.call(MKDIR, ROOT, bytes(8) + text("b"))
+    for made in (MKDIR, ROOT, bytes(8) + text("b")), (CREATE, ROOT, bytes(16) + text(".git")):
+        assert struct.unpack_from("II", broker.call(*made), 108) == (77, 88)
     broker.call(SYMLINK, ROOT, text("c", "a"))
     shown = broker.call(SETATTR, node, setattr_body(mode=0o640, uid=0))
-    assert struct.unpack_from("I4xII", shown, 76) == (stat.S_IFREG | 0o640, 77, 88)
+    assert struct.unpack_from("I4xII", shown, 76) == (stat.S_IFREG | 0o640, NOBODY, NOBODY)
     assert {(site.share / name).lstat()[4:6] for name in "abc"} == {(NOBODY, NOBODY)}
     assert broker.error(OPEN, broker.find("file"), pack("I4x", os.O_RDWR)) == (user and EACCES or 0)
 
@@ -505,13 +506,14 @@ def test_lost_events_are_made_up_for(site: Site) -> None:
     def while_it_waits(_: str) -> int:
         for path in noise * flood:
             os.utime(path)
-        site.file.write_text("changed")
+        noise[0].rename(site.file)
         (site.share / "new").touch()
         return YES
 
     broker.verdict = while_it_waits
     broker.create(ROOT, "c")
     assert broker.invalidated() - {ROOT, "c"} == {"file", file, "new"}
+    assert broker.error(OPEN, file, bytes(8)) == ESTALE
 
 
 @pytest.mark.parametrize("flock", [False, True])

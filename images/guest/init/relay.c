@@ -255,7 +255,7 @@ static int set_up(struct relay *relay, struct error *err)
 	if (statx(mount, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
 		return error_sys(err, "cannot examine a FUSE filesystem");
 	relay->minor = status.stx_dev_minor;
-	if (relay_cache_start(&relay->cache, relay->device, mount, err) < 0)
+	if (relay_cache_start(&relay->cache, relay->device, mount, relay->options.is_file, err) < 0)
 		return -err->code;
 
 	errno = -loop_watch(&relay->watch, relay->device, EPOLLIN | EPOLLET, on_device);

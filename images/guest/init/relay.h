@@ -11,7 +11,7 @@ struct relay_options {
 	uint32_t stream;
 	bool is_file; /* and not a folder */
 	bool writable;
-	uint32_t uid, gid; /* whom every file appears to belong to */
+	uint32_t uid, gid; /* whom folders appear to belong to: the workload's user */
 };
 
 /*
@@ -19,6 +19,6 @@ struct relay_options {
  * event loop until the stream ends, when it fails every use of the mount and frees itself.
  *
  * The loop's process may attach the mount, but would wait for itself if it looked inside. The relay
- * has one child, which needs only to be reaped.
+ * has one child, which needs only to be reaped; it may hold the mount, so unmount with MNT_DETACH.
  */
 int relay_start(struct link *link, const struct relay_options *options, struct error *err);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "common/file.h"
 
@@ -16,6 +17,7 @@ struct relay_shared {
 /* The process's descriptors. */
 struct worker {
 	int queue, device, superblock;
+	int file; /* the mount if it is of a single file, or -1 */
 };
 
 /* Reconfiguring a filesystem, even with no change, frees the names and inodes not in use. */
@@ -28,6 +30,19 @@ static void shrink(const struct worker *worker)
 static void apply(const struct worker *worker, const void *message, size_t size)
 {
 	UNUSED ssize_t ignored = write(worker->device, message, size);
+}
+
+/*
+ * The reply is to an open or a lock. sendfile and splice trust even an invalidated size, which for
+ * other files the lookup has refreshed.
+ */
+static void apply_reply(const struct worker *worker, const void *message, size_t size)
+{
+	struct stat status;
+
+	if (worker->file >= 0)
+		fstat(worker->file, &status);
+	apply(worker, message, size);
 }
 
 static void drop_everything(const struct worker *worker, const struct relay_nodes *used)
@@ -60,7 +75,9 @@ static _Noreturn void work(const struct worker *worker, struct relay_shared *sha
 			memcpy(&header, in.data, sizeof header);
 			if (in.length < header.len)
 				break;
-			if (header.unique == 0 && header.error == RELAY_SHRINK)
+			if (header.unique)
+				apply_reply(worker, in.data, header.len);
+			else if (header.error == RELAY_SHRINK)
 				shrink(worker);
 			else
 				apply(worker, in.data, header.len);
@@ -76,15 +93,17 @@ static _Noreturn void work(const struct worker *worker, struct relay_shared *sha
 /* A copy of any other descriptor would keep a workload's pipe or another relay's queue open. */
 static void close_others(const struct worker *worker)
 {
-	int last = MAX(worker->queue, MAX(worker->device, worker->superblock));
+	int last = MAX(MAX(worker->queue, worker->device), MAX(worker->superblock, worker->file));
 
 	for (int fd = 0; fd < last; fd++)
-		if (fd != worker->queue && fd != worker->device && fd != worker->superblock)
+		if (fd != worker->queue && fd != worker->device && fd != worker->superblock &&
+		    fd != worker->file)
 			close(fd);
 	closefrom(last + 1);
 }
 
-int relay_cache_start(struct relay_cache *cache, int device, int mount, struct error *err)
+int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_file,
+		      struct error *err)
 {
 	autoclose int superblock = fspick(mount, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
 	int ends[2];
@@ -111,7 +130,7 @@ int relay_cache_start(struct relay_cache *cache, int device, int mount, struct e
 		return -err->code;
 	}
 	if (pid == 0) {
-		const struct worker worker = { reader, device, superblock };
+		const struct worker worker = { reader, device, superblock, is_file ? mount : -1 };
 
 		close_others(&worker);
 		work(&worker, shared);

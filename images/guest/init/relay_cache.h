@@ -27,7 +27,8 @@ struct relay_cache {
 	struct relay_shared *shared;
 };
 
-int relay_cache_start(struct relay_cache *cache, int device, int mount, struct error *err);
+int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_file,
+		      struct error *err);
 /* Notes that the kernel may hold content of this node. */
 void relay_cache_note(struct relay_cache *cache, uint64_t node);
 /*

@@ -20,4 +20,4 @@ enum relay_notice {
 	RELAY_SHRINK,
 };
 
-/* The relay puts in the header of FUSE_INIT the uid and gid that files should appear to have. */
+/* The relay puts in the header of FUSE_INIT the uid and gid that folders should appear to have. */
