@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "common/home.h"
+
 union control {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(CHANNEL_MAX_FDS * sizeof(int))];
@@ -222,6 +224,24 @@ int channel_connect(const char *folder, const char *name)
 int channel_listen(const char *folder, const char *name)
 {
 	return open_socket(folder, name, true);
+}
+
+int channel_call(const char *folder, json_object *request, struct channel *channel,
+		 struct message *answer, struct error *err)
+{
+	autojson json_object *owned = request;
+
+	channel->fd = folder ? channel_connect(folder, HOME_SHIM_SOCKET) : -ENOENT;
+	errno = -channel->fd;
+	if (channel->fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
+		return error_sys(err, "cannot reach the sandbox's shim");
+
+	json_set_int(owned, "id", 1);
+	/* Engines look for these words. */
+	if (channel->fd < 0 || channel_send(channel, take(owned), err) < 0 ||
+	    channel_receive(channel, answer, err) < 0)
+		return error_set(err, ESRCH, "container not running");
+	return message_error(answer->body, err);
 }
 
 json_object *channel_peer(int fd)

@@ -56,5 +56,12 @@ int channel_receive(struct channel *channel, struct message *message, struct err
 int channel_connect(const char *folder, const char *name);
 int channel_listen(const char *folder, const char *name);
 
+/*
+ * Connects to a shim, sends the request, which it takes over, and waits for the first message back.
+ * -ESRCH if the shim is gone. The caller closes the channel.
+ */
+int channel_call(const char *folder, json_object *request, struct channel *channel,
+		 struct message *answer, struct error *err);
+
 /* Who made a connection, for the record: {"uid", "pid"}. */
 json_object *channel_peer(int fd);

@@ -109,7 +109,8 @@ static int exchange(const char *method, const char *path, json_object *body, boo
 	if (head)
 		*head = xstrndup(channel->in.data, end - channel->in.data);
 	buf_drop(&channel->in, end + 4 - channel->in.data);
-	if (upgrade ? status == 101 : status / 100 == 2)
+	if (upgrade ? status == 101
+		    : status / 100 == 2 || (head && strstr(*head, CLIENT_OUTCOME_HEADER)))
 		return 0;
 
 	autojson json_object *reply = NULL;
@@ -139,6 +140,14 @@ int client_session(const char *method, const char *path, json_object *body, stru
 		   struct error *err)
 {
 	return exchange(method, path, body, true, channel, NULL, err);
+}
+
+char *client_header(const char *head, const char *name)
+{
+	autofree char *start = xasprintf("\r\n%s: ", name);
+	const char *value = after_prefix(strstr(head, start) ?: "", start) ?: "";
+
+	return xstrndup(value, strcspn(value, "\r"));
 }
 
 char *client_encode(const char *text)

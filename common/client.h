@@ -7,6 +7,8 @@
 #include "common/channel.h"
 
 #define CLIENT_SESSION_PROTOCOL "sandboxd-session"
+/* Holds {"result"} or {"error"}, in a reply whose body is a report for people. */
+#define CLIENT_OUTCOME_HEADER "Sandboxd-Outcome"
 
 /* Starts this user's daemon, or finds that one is already starting. */
 int client_start_daemon(struct error *err);
@@ -26,5 +28,7 @@ int client_stream(const char *method, const char *path, json_object *body, struc
 int client_session(const char *method, const char *path, json_object *body, struct channel *channel,
 		   struct error *err);
 
+/* The value of a header in `head`, or "". */
+NEVER_NULL char *client_header(const char *head, const char *name);
 /* Percent-encodes text for a path or a query. */
 NEVER_NULL char *client_encode(const char *text);

@@ -8,6 +8,7 @@
 enum handover_fd {
 	HANDOVER_FOLDER,
 	HANDOVER_LISTENER,
+	HANDOVER_SPOOL,
 	HANDOVER_KERNEL,
 	HANDOVER_INIT,
 	HANDOVER_FIRST_DISK,
@@ -19,5 +20,6 @@ enum handover_fd {
 #define FILE_SANDBOX "sandbox.json" /* by the daemon: the plan and the digests */
 #define FILE_SCRATCH "scratch.img"
 #define FILE_SHIM "shim.json"       /* by the shim, before it creates them: {"cgroups"} */
+#define FILE_GRANTS "grants.json"   /* by the shim of a sandbox that is kept: its live {"grants"} */
 #define FILE_EXIT "exit.json"       /* by the shim: how the sandbox ended, not yet recorded */
 #define FILE_STOPPED "stopped.json" /* the same, renamed by the daemon once it is recorded */

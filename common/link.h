@@ -59,8 +59,8 @@ struct link {
 	struct buf in, out;
 	bool out_blocked;
 	struct wire_header data; /* the WIRE_DATA frame being received; `length` is what remains */
-	LIST_HEAD(, link_stream) buckets[64];
-	TAILQ_HEAD(, link_stream) turns;
+	LIST_HEAD(link_bucket, link_stream) buckets[64];
+	TAILQ_HEAD(link_turns, link_stream) turns;
 };
 
 /* Takes over the descriptor. The caller sets the public members first, and zeroes the rest. */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <strings.h>
 #include <time.h>
@@ -122,6 +123,19 @@ int units_parse_cpus(const char *text, uint64_t *millicpus, struct error *err)
 		return 0;
 	error_set(err, EINVAL, "\"%s\" is not a number of CPUs", text);
 	return error_hint(err, "write a number with a decimal point if needed, such as 2 or 0.5");
+}
+
+int units_parse_signal(const char *text)
+{
+	const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+	uint64_t number;
+
+	if (units_parse_uint(text, NSIG - 1, &number))
+		return (int)number;
+	for (int candidate = 1; candidate < NSIG; candidate++)
+		if (sigabbrev_np(candidate) && strcasecmp(sigabbrev_np(candidate), name) == 0)
+			return candidate;
+	return -1;
 }
 
 struct units_text units_size(uint64_t bytes)

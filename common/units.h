@@ -17,6 +17,9 @@ int units_parse_duration(const char *text, uint64_t *milliseconds, struct error 
 /* "2", "0.5", or "500m" for thousandths. */
 int units_parse_cpus(const char *text, uint64_t *millicpus, struct error *err);
 
+/* "TERM", "SIGTERM" or "15"; -1 for anything else. */
+int units_parse_signal(const char *text);
+
 /* For people; use as units_size(n).text within one expression. */
 struct units_text units_size(uint64_t bytes);
 struct units_text units_duration(uint64_t milliseconds);

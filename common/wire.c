@@ -14,12 +14,15 @@ static const struct {
 	[WIRE_HELLO] = { WIRE_GUEST, EXACTLY(uint32_t) },
 	[WIRE_CREATED] = { WIRE_GUEST, EXACTLY(struct wire_created) },
 	[WIRE_EXITED] = { WIRE_GUEST, EXACTLY(struct wire_exited) },
+	[WIRE_MOUNTED] = { WIRE_GUEST, EXACTLY(uint32_t) },
 	[WIRE_SYNC] = { WIRE_HOST, EXACTLY(struct wire_sync) },
 	[WIRE_REQUEST] = { WIRE_HOST, 1, WIRE_MAX_PAYLOAD },
 	[WIRE_CREATE] = { WIRE_HOST },
 	[WIRE_START] = { WIRE_HOST },
 	[WIRE_SIGNAL] = { WIRE_HOST, EXACTLY(struct wire_signal) },
 	[WIRE_RESIZE] = { WIRE_HOST, EXACTLY(struct wire_size) },
+	[WIRE_MOUNT] = { WIRE_HOST, sizeof(struct wire_share) + 1, WIRE_MAX_PAYLOAD },
+	[WIRE_UNMOUNT] = { WIRE_HOST, sizeof(struct wire_share) + 1, WIRE_MAX_PAYLOAD },
 };
 
 bool wire_header_valid(struct wire_header header, enum wire_side sender)

@@ -14,8 +14,14 @@
 enum wire_disk {
 	WIRE_DISK_IMAGE,
 	WIRE_DISK_SCRATCH,
-	WIRE_DISK_COUNT,
+	WIRE_DISK_WORKSPACE,
+	WIRE_DISK_FIRST_VOLUME,
+	WIRE_DISK_COUNT = WIRE_DISK_FIRST_VOLUME + 4,
 };
+
+/* Where the workspace is, for the workload and for init; and for init, where its changes are. */
+#define WIRE_WORKSPACE_PATH "/workspace"
+#define WIRE_WORKSPACE_UPPER "/scratch/workspace"
 
 struct wire_header {
 	uint16_t type;
@@ -35,14 +41,17 @@ enum wire_type {
 	WIRE_HELLO,   /* uint32_t: WIRE_VERSION. Init has seen no disk and no request yet. */
 	WIRE_CREATED, /* struct wire_created: the process waits for WIRE_START, or has failed */
 	WIRE_EXITED,  /* struct wire_exited */
+	WIRE_MOUNTED, /* uint32_t: an errno, in answer to the WIRE_MOUNT for this stream */
 
 	/* From the host. */
 	WIRE_SYNC,    /* struct wire_sync: starts an epoch */
 	WIRE_REQUEST, /* the next part of the request for a process: wire_field records */
 	WIRE_CREATE,  /* the request is whole */
 	WIRE_START,
-	WIRE_SIGNAL, /* struct wire_signal */
-	WIRE_RESIZE, /* struct wire_size */
+	WIRE_SIGNAL,  /* struct wire_signal */
+	WIRE_RESIZE,  /* struct wire_size */
+	WIRE_MOUNT,   /* struct wire_share and a path */
+	WIRE_UNMOUNT, /* the same */
 
 	WIRE_TYPE_COUNT,
 };
@@ -57,7 +66,10 @@ bool wire_header_valid(struct wire_header header, enum wire_side sender);
 
 /* The first process owns the sandbox's namespaces, and the guest ends with it. */
 #define WIRE_MAIN_PROCESS 1
-#define WIRE_MAX_PROCESS (UINT32_MAX / 4)
+/* The streams of live mounts start here, and those of processes stay below. */
+#define WIRE_FIRST_SHARE 0x20000000U
+#define WIRE_LAST_SHARE 0x3fffffffU
+#define WIRE_MAX_PROCESS (WIRE_FIRST_SHARE / 4 - 1)
 
 /* Process p has the streams 4p, 4p+1 and 4p+2. A terminal uses the first two. */
 static inline uint32_t wire_stdio_stream(uint32_t process, int fd)
@@ -78,6 +90,9 @@ enum wire_step {
 	WIRE_STEP_SCRATCH,
 	WIRE_STEP_ROOT,
 	WIRE_STEP_MOUNT,
+	WIRE_STEP_WORKSPACE,
+	WIRE_STEP_VOLUME,
+	WIRE_STEP_SHARE, /* the item is its stream */
 	WIRE_STEP_SYSCTL,
 	WIRE_STEP_USER,
 	WIRE_STEP_GROUP,
@@ -96,7 +111,7 @@ struct wire_exited {
 	uint8_t status; /* the exit code, if `signal` is zero */
 	uint8_t signal;
 	uint8_t out_of_memory;
-	uint8_t unused;
+	uint8_t workspace_untouched;
 };
 
 struct wire_signal {
@@ -109,6 +124,13 @@ struct wire_signal {
 
 struct wire_size {
 	uint16_t rows, columns;
+};
+
+/* A live mount, whose FUSE messages travel on the stream. */
+struct wire_share {
+	uint32_t stream;
+	uint8_t is_file, writable;
+	uint8_t unused[2];
 };
 
 /* A request is a list of these, each followed by `length` bytes. Strings include their NUL. */
@@ -130,15 +152,20 @@ enum wire_tag {
 	WIRE_TAG_SYSCTL, /* "name=value" */
 	WIRE_TAG_MASKED,
 	WIRE_TAG_READ_ONLY,
+	WIRE_TAG_VOLUME, /* its path; the disks are in the same order */
+	WIRE_TAG_SHARE,  /* struct wire_share and a path */
 };
 
 enum wire_flag {
 	WIRE_TERMINAL = 1,
 	WIRE_NO_NEW_PRIVILEGES = 2,
 	WIRE_READ_ONLY_ROOT = 4,
-	WIRE_PERSISTENT = 8,  /* the scratch disk outlives this boot */
+	WIRE_PERSISTENT = 8,  /* some disk outlives this boot */
 	WIRE_STANDALONE = 16, /* no engine prepared the process: init supplies what one would */
 	WIRE_STDIN = 32,      /* without it, standard input is empty */
+	WIRE_WORKSPACE = 64,
+	WIRE_TOOL = 128,    /* the command is one of the tools in init */
+	WIRE_OUTSIDE = 256, /* and runs beside init, not in the workload */
 };
 
 enum wire_capability_set {

@@ -4,6 +4,8 @@
 #include "images/shelf.h"
 #include "images/stamp.h"
 
+#define HELD_PREFIX "sandboxd.held/"
+
 static int open_locked(const char *store, int lock, struct shelf *out, struct error *err)
 {
 	return shelf_open(store, out, err) < 0 ? -err->code : shelf_lock(out, lock, err);
@@ -121,6 +123,8 @@ int store_list(const char *store, json_object **out, struct error *err)
 	STRV_FOREACH(name, names) {
 		json_object *entry = NULL;
 
+		if (after_prefix(*name, HELD_PREFIX))
+			continue;
 		if (shelf_load_record(&shelf, *name, &entry, err) < 0) {
 			entry = json_object_new_object();
 			json_set_string(entry, "name", *name);
@@ -147,7 +151,7 @@ int store_inspect(const char *store, const char *reference, json_object **out, s
 	return 0;
 }
 
-int store_remove(const char *store, const char *name, struct error *err)
+static int remove_name(const char *store, const char *name, struct error *err)
 {
 	autoshelf struct shelf shelf = { -1 };
 	struct image_name parsed;
@@ -163,6 +167,51 @@ int store_remove(const char *store, const char *name, struct error *err)
 	if (shelf_sync(&shelf, "names", err) < 0 || shelf_collect(&shelf, err) < 0)
 		return error_wrap(err, "%s is removed, but its files are not", name);
 	return 0;
+}
+
+int store_check_name(const char *name, struct error *err)
+{
+	if (after_prefix(name, HELD_PREFIX))
+		return error_set(err, EINVAL, "names that start with " HELD_PREFIX " are reserved");
+	return 0;
+}
+
+int store_remove(const char *store, const char *name, struct error *err)
+{
+	return store_check_name(name, err) ?: remove_name(store, name, err);
+}
+
+char *store_held_name(const char *holder)
+{
+	return xasprintf(HELD_PREFIX "%s", holder);
+}
+
+int store_hold(const char *store, const struct digest *digest, const char *holder,
+	       struct error *err)
+{
+	autoshelf struct shelf shelf = { -1 };
+	autofree char *name = store_held_name(holder);
+	autojson json_object *record = NULL;
+	struct image_name parsed;
+
+	if (image_name_parse(name, &parsed, err) < 0 ||
+	    open_locked(store, LOCK_EX, &shelf, err) < 0 ||
+	    find_record(&shelf, digest->text, &record, err) < 0)
+		return explain(digest->text, err);
+	return json_save(shelf.dir, shelf_record_path(&parsed).text, record, FILE_DURABLE, err);
+}
+
+int store_release(const char *store, const char *holder, struct error *err)
+{
+	autoshelf struct shelf shelf = { -1 };
+	autofree char *name = store_held_name(holder);
+	autojson json_object *record = NULL;
+
+	/* Most sandboxes hold nothing, and need not wait for the lock to find that out. */
+	if ((shelf_open(store, &shelf, err) ?: shelf_load_record(&shelf, name, &record, err)) ==
+	    -ENOENT)
+		return 0;
+	return remove_name(store, name, err);
 }
 
 static bool is_empty(int dir, const char *file)

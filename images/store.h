@@ -39,6 +39,17 @@ int store_list(const char *store, json_object **out, struct error *err);
 int store_inspect(const char *store, const char *reference, json_object **out, struct error *err);
 /* Removes a name, and the files that no other image uses. Open descriptors stay good. */
 int store_remove(const char *store, const char *name, struct error *err);
+
+/*
+ * A hold keeps an image's files, whatever becomes of its names, under a name that is not listed and
+ * that store_check_name refuses to users. Releasing what is not held succeeds.
+ */
+int store_hold(const char *store, const struct digest *digest, const char *holder,
+	       struct error *err);
+int store_release(const char *store, const char *holder, struct error *err);
+NEVER_NULL char *store_held_name(const char *holder);
+int store_check_name(const char *name, struct error *err);
+
 /* Removes what a killed import left behind. */
 int store_recover(const char *store, struct error *err);
 

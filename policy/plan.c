@@ -157,17 +157,12 @@ int plan_check_cgroup(const char *path, struct error *err)
 int plan_from_json(json_object *object, struct plan *plan, struct error *err)
 {
 	static const struct json_key keys[] = {
-		{ "name", JSON_STRING },
-		{ "labels", JSON_STRINGS },
-		{ "image", JSON_STRING },
-		{ "engine", JSON_OBJECT },
-		{ "skip_entrypoint", JSON_BOOL },
-		{ "sealed", JSON_BOOL },
-		{ "keep", JSON_BOOL },
-		{ "policy", JSON_OBJECT },
-		{ "process", JSON_OBJECT },
-		{ "guest", JSON_OBJECT },
-		{ NULL },
+		{ "name", JSON_STRING },   { "labels", JSON_STRINGS },
+		{ "image", JSON_STRING },  { "engine", JSON_OBJECT },
+		{ "reads", JSON_STRING },  { "skip_entrypoint", JSON_BOOL },
+		{ "sealed", JSON_BOOL },   { "keep", JSON_BOOL },
+		{ "policy", JSON_OBJECT }, { "process", JSON_OBJECT },
+		{ "guest", JSON_OBJECT },  { NULL },
 	};
 	json_object *policy = json_get(object, "policy");
 
@@ -177,11 +172,12 @@ int plan_from_json(json_object *object, struct plan *plan, struct error *err)
 		.name = xstrdup(json_get_string(object, "name", NULL)),
 		.labels = json_get_strv(object, "labels"),
 		.image = xstrdup(json_get_string(object, "image", NULL)),
+		.reads = xstrdup(json_get_string(object, "reads", NULL)),
 		.skip_entrypoint = json_get_bool(object, "skip_entrypoint"),
 		.sealed = json_get_bool(object, "sealed"),
 		.keep = json_get_bool(object, "keep"),
 	};
-	if (!plan->image == !json_get(object, "engine"))
+	if (!!plan->image + !!plan->reads + !!json_get(object, "engine") != 1)
 		return error_set(err, EINVAL, "a launch needs either \"image\" or \"engine\"");
 	if ((plan->name && plan_check_name(plan->name, err) < 0) ||
 	    check_list("the label", plan->labels, false, err) < 0 ||
@@ -191,6 +187,11 @@ int plan_from_json(json_object *object, struct plan *plan, struct error *err)
 	    plan_process_from_json(json_get(object, "process"), &plan->process, err) < 0)
 		return -err->code;
 	return read_guest(json_get(object, "guest"), &plan->guest, err);
+}
+
+bool plan_is_persistent(const struct plan *plan)
+{
+	return plan->keep || plan->policy.workspace || plan->reads;
 }
 
 static json_object *guest_to_json(const struct plan_guest *guest)
@@ -245,6 +246,7 @@ json_object *plan_to_json(const struct plan *plan)
 	json_set_string(object, "name", plan->name);
 	json_set_strv(object, "labels", plan->labels);
 	json_set_string(object, "image", plan->image);
+	json_set_string(object, "reads", plan->reads);
 	if (plan->engine.id) {
 		json_object *engine = json_set_object(object, "engine");
 
@@ -277,6 +279,7 @@ void plan_free(struct plan *plan)
 	free(plan->engine.root);
 	free(plan->engine.cgroup);
 	free(plan->image);
+	free(plan->reads);
 	strv_free(&plan->labels);
 	free(plan->name);
 	*plan = (struct plan){ 0 };

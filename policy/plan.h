@@ -23,6 +23,7 @@ struct plan_process {
 	uint64_t capabilities[WIRE_CAPABILITY_SETS]; /* inside the guest */
 	uint32_t umask;
 	struct wire_size size;
+	bool tool; /* the command is one of the file tools in the guest's init */
 	bool terminal, has_stdin, no_new_privileges;
 };
 
@@ -53,6 +54,8 @@ struct plan {
 	char **labels; /* "name=value" */
 	char *image;
 	struct plan_engine engine;
+	char *reads; /* instead of either: the id of a stopped sandbox, whose workspace it exports
+		      */
 	bool skip_entrypoint; /* the command replaces the image's Entrypoint, not only its Cmd */
 	bool sealed;          /* refuses exec */
 	bool keep;            /* stays, as stopped, when its main process ends */
@@ -80,6 +83,9 @@ int plan_check_cgroup(const char *path, struct error *err);
 int plan_complete(struct plan *plan, json_object *image_config, struct error *err);
 /* Fills in what an exec leaves to the main process. */
 int plan_complete_exec(const struct plan *plan, struct plan_process *process, struct error *err);
+
+/* Whether its scratch disk may outlive its guest. */
+bool plan_is_persistent(const struct plan *plan);
 
 /* The plan less what differs between launches of the same thing, for the spec digest. */
 json_object *plan_to_spec(const struct plan *plan);

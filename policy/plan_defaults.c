@@ -13,6 +13,9 @@
 #define PAGE_TABLE_SHARE 256
 #define LEAST_GUEST_MEMORY (48 * MIB)
 
+_Static_assert(LAUNCH_MAX_VOLUMES == WIRE_DISK_COUNT - WIRE_DISK_FIRST_VOLUME,
+	       "a slot for each volume");
+
 static void add_usual_mounts(struct plan_guest *guest)
 {
 	static const char *const usual[][3] = {
@@ -91,13 +94,13 @@ int plan_complete(struct plan *plan, json_object *image_config, struct error *er
 	const char *folder = json_get_string(image_config, "WorkingDir", "");
 	autofree char *absolute = xasprintf("%s%s", *folder == '/' ? "" : "/", folder);
 
-	if (plan->engine.id)
+	if (plan->engine.id || plan->reads)
 		return process->args ? 0 : error_set(err, EINVAL, "process.args is empty");
 	if (complete_command(plan, image_config, err) < 0)
 		return -err->code;
 	layer_environment(process, image_env);
 	default_to(&process->user, json_get_string(image_config, "User", NULL));
-	default_to(&process->cwd, absolute);
+	default_to(&process->cwd, plan->policy.workspace ? WIRE_WORKSPACE_PATH : absolute);
 	default_to(&plan->guest.hostname, plan->name);
 	if (plan->guest.mount_count == 0)
 		add_usual_mounts(&plan->guest);

@@ -123,6 +123,7 @@ int plan_process_from_json(json_object *object, struct plan_process *process, st
 		{ "terminal", JSON_BOOL },
 		{ "stdin", JSON_BOOL },
 		{ "no_new_privileges", JSON_BOOL },
+		{ "tool", JSON_BOOL },
 		{ NULL },
 	};
 
@@ -147,6 +148,7 @@ int plan_process_from_json(json_object *object, struct plan_process *process, st
 		.user = xstrdup(json_get_string(object, "user", NULL)),
 		.umask = umask,
 		.size = { rows, columns },
+		.tool = json_get_bool(object, "tool"),
 		.terminal = json_get_bool(object, "terminal"),
 		.has_stdin = json_get_bool(object, "stdin"),
 		.no_new_privileges = json_get_bool(object, "no_new_privileges"),
@@ -189,6 +191,7 @@ json_object *plan_process_to_json(const struct plan_process *process)
 	json_set_int(object, "umask", process->umask);
 	json_set_int(object, "rows", process->size.rows);
 	json_set_int(object, "columns", process->size.columns);
+	json_set_bool(object, "tool", process->tool);
 	json_set_bool(object, "terminal", process->terminal);
 	json_set_bool(object, "stdin", process->has_stdin);
 	json_set_bool(object, "no_new_privileges", process->no_new_privileges);
@@ -222,6 +225,8 @@ json_object *plan_process_summary(const struct plan_process *process)
 	whole &= summarise(json_set_array(object, "variables"), process->env, "=");
 	if (!whole)
 		json_set_bool(object, "cut", true);
+	if (process->tool)
+		json_set_bool(object, "tool", true);
 	json_set_string(object, "user", user);
 	return object;
 }

@@ -3,8 +3,9 @@ sandboxd_library(backend
   LINK jail plan)
 
 sandboxd_program(sandbox-shim HELPER
-  SOURCES shim/guest.c shim/main.c shim/ops.c shim/outcome.c shim/output.c shim/peer.c
-    shim/process.c shim/record.c shim/request.c shim/sandbox.c shim/vmm.c
+  SOURCES shim/grants.c shim/guest.c shim/main.c shim/mount.c shim/ops.c shim/outcome.c
+    shim/output.c shim/peer.c shim/process.c shim/record.c shim/request.c shim/sandbox.c
+    shim/vmm.c
   LINK backend)
 
 sandboxd_program(sandbox-runtime

@@ -1,7 +1,8 @@
 # The guest: a kernel, an initramfs that holds only init, and the hashes of both.
 
-file(GLOB init_sources CONFIGURE_DEPENDS init/*.c)
-add_executable(init ${init_sources} ${COMMON_PORTABLE_SOURCES})
+include(${PROJECT_SOURCE_DIR}/common/parcel.cmake)
+file(GLOB_RECURSE init_sources CONFIGURE_DEPENDS init/*.c)
+add_executable(init ${init_sources} ${COMMON_PORTABLE_SOURCES} ${PARCEL_SOURCES})
 # The same bytes in every kind of build, since its hash is part of each launch's spec digest.
 target_compile_options(init PRIVATE -O2 -g0 -DNDEBUG -fno-pie)
 target_link_options(init PRIVATE -static -no-pie -s)

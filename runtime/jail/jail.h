@@ -14,7 +14,7 @@ enum jail_flag {
 	JAIL_EXECUTE = 2,
 	JAIL_DEVICE = 4,    /* one character device */
 	JAIL_OPTIONAL = 8,  /* left out if the host lacks it */
-	JAIL_NO_LINKS = 16, /* refused if the source passes through a symbolic link */
+	JAIL_NO_LINKS = 16, /* no symbolic link is followed, on the way to it or within it */
 };
 
 struct jail_path {

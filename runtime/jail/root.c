@@ -46,7 +46,8 @@ static int bind_source(int source, unsigned flags, int root, const char *target)
 	struct mount_attr attributes = {
 		.attr_set = MOUNT_ATTR_NOSUID | (flags & JAIL_WRITE ? 0 : MOUNT_ATTR_RDONLY) |
 			    (flags & JAIL_EXECUTE ? 0 : MOUNT_ATTR_NOEXEC) |
-			    (flags & JAIL_DEVICE ? 0 : MOUNT_ATTR_NODEV),
+			    (flags & JAIL_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
+			    (flags & JAIL_NO_LINKS ? MOUNT_ATTR_NOSYMFOLLOW : 0),
 	};
 	autoclose int tree = open_tree(
 		source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);

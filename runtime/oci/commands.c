@@ -1,9 +1,6 @@
 /* The commands that act on a container that exists, and spec. */
 #include "runtime/oci/commands.h"
 
-#include <signal.h>
-#include <strings.h>
-
 #include "common/units.h"
 #include "runtime/oci/bundle.h"
 #include "runtime/oci/container.h"
@@ -39,26 +36,15 @@ int command_state(const struct invocation *call, struct error *err)
 	return EXIT_SUCCESS;
 }
 
-static int parse_signal(const char *text, struct error *err)
-{
-	const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
-	uint64_t number;
-
-	if (units_parse_uint(text, NSIG - 1, &number))
-		return (int)number;
-	for (int candidate = 1; candidate < NSIG; candidate++)
-		if (strcasecmp(sigabbrev_np(candidate) ?: "-", name) == 0)
-			return candidate;
-	return error_set(err, EINVAL, "unknown signal \"%s\"", text);
-}
-
 int command_kill(const struct invocation *call, struct error *err)
 {
 	autocontainer struct container container = { 0 };
-	int number = parse_signal(call->own.args[1] ?: "TERM", err);
+	int number = units_parse_signal(call->own.args[1] ?: "TERM");
 	bool all = options_has(&call->own, "all");
 
-	if (number < 0 || container_load(call->root, call->own.args[0], &container, err) < 0)
+	if (number < 0)
+		return error_set(err, EINVAL, "unknown signal \"%s\"", call->own.args[1]);
+	if (container_load(call->root, call->own.args[0], &container, err) < 0)
 		return -err->code;
 
 	json_object *message = message_new("signal");

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "common/cgroup.h"
-#include "common/home.h"
 #include "common/strv.h"
 
 #define STATE_FILE "state.json"
@@ -97,19 +96,8 @@ void container_set_pid(const struct container *container, pid_t pid)
 static int call(const struct container *container, json_object *request, struct channel *channel,
 		struct message *answer, struct error *err)
 {
-	const char *folder = json_get_string(container->state, "sandbox", NULL);
-	autojson json_object *owned = request;
-
-	channel->fd = folder ? channel_connect(folder, HOME_SHIM_SOCKET) : -ENOENT;
-	errno = -channel->fd;
-	if (channel->fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
-		return error_sys(err, "cannot reach the container's shim");
-
-	json_set_int(owned, "id", 1);
-	if (channel->fd < 0 || channel_send(channel, take(owned), err) < 0 ||
-	    channel_receive(channel, answer, err) < 0)
-		return error_set(err, ESRCH, "container not running");
-	return message_error(answer->body, err);
+	return channel_call(json_get_string(container->state, "sandbox", NULL), request, channel,
+			    answer, err);
 }
 
 int container_ask(const struct container *container, json_object *message, struct error *err)

@@ -3,17 +3,18 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "runtime/shim/mount.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
 
 union body {
-	uint32_t version;
+	uint32_t version, error;
 	struct wire_created created;
 	struct wire_exited exited;
 };
 
-static void on_hello(struct process *process UNUSED, const union body *body)
+static void on_hello(uint32_t id UNUSED, const union body *body)
 {
 	struct wire_sync sync;
 	struct timespec now;
@@ -34,29 +35,35 @@ static void on_hello(struct process *process UNUSED, const union body *body)
 	process_create_main();
 }
 
-static void on_created(struct process *process, const union body *body)
+static void on_created(uint32_t id, const union body *body)
 {
-	process_note_created(process, body->created);
+	process_note_created(process_find(id), body->created);
 }
 
-static void on_exited(struct process *process, const union body *body)
+static void on_exited(uint32_t id, const union body *body)
 {
-	process_note_exited(process, body->exited);
+	process_note_exited(process_find(id), body->exited);
+}
+
+static void on_mounted(uint32_t id, const union body *body)
+{
+	mount_note_attached(id, body->error);
 }
 
 static const struct {
 	enum phase phase;
 	unsigned states; /* of the process that it names; 0 if it names none */
-	void (*handle)(struct process *process, const union body *body);
+	void (*handle)(uint32_t id, const union body *body);
 } accepted[WIRE_TYPE_COUNT] = {
 	[WIRE_HELLO] = { PHASE_BOOTING, 0, on_hello },
 	[WIRE_CREATED] = { PHASE_UP, 1U << PROCESS_CREATING, on_created },
 	[WIRE_EXITED] = { PHASE_UP, 1U << PROCESS_CREATED | 1U << PROCESS_RUNNING, on_exited },
+	[WIRE_MOUNTED] = { PHASE_UP, 0, on_mounted },
 };
 
 static void on_message(struct link *link, struct wire_header header, const void *bytes)
 {
-	struct process *process = process_find(header.id);
+	const struct process *process = process_find(header.id);
 	unsigned states = accepted[header.type].states;
 	union body body;
 
@@ -69,7 +76,7 @@ static void on_message(struct link *link, struct wire_header header, const void 
 		return;
 	}
 	memcpy(&body, bytes, header.length);
-	accepted[header.type].handle(process, &body);
+	accepted[header.type].handle(header.id, &body);
 }
 
 static void on_lost(struct link *link UNUSED, const char *violation)

@@ -2,8 +2,12 @@
 
 #include <signal.h>
 
+#include "runtime/shim/grants.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
+
+/* What an op returns if it will send its own reply. */
+#define REPLY_LATER 1
 
 static int op_launch(struct peer *peer UNUSED, struct message *message, struct error *err)
 {
@@ -106,12 +110,26 @@ static int op_stop(struct peer *peer UNUSED, struct message *message, struct err
 	return 0;
 }
 
-/* For a sandbox that is being removed, so that nothing in it is worth waiting for. */
+/* For a sandbox that is being removed, so that only its volumes are worth waiting for. */
 static int op_destroy(struct peer *peer UNUSED, struct message *message UNUSED,
 		      struct error *err UNUSED)
 {
-	sandbox_stop(outcome_imposed(CAUSE_KILLED));
+	if (sandbox.plan.policy.volume_count > 0)
+		sandbox_kill(outcome_imposed(CAUSE_KILLED));
+	else
+		sandbox_stop(outcome_imposed(CAUSE_KILLED));
 	return 0;
+}
+
+/* The daemon has admitted it. */
+static int op_grant(struct peer *peer, struct message *message, struct error *err)
+{
+	return grants_add(peer->serial, message->body, err) ?: REPLY_LATER;
+}
+
+static int op_revoke(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	return grants_revoke(message->body, err);
 }
 
 static const struct {
@@ -121,7 +139,7 @@ static const struct {
 	{ "launch", op_launch },   { "supervise", op_supervise }, { "reply", op_reply },
 	{ "state", op_state },     { "session", op_session },     { "start", op_start },
 	{ "signal", op_signal },   { "resize", op_resize },       { "stop", op_stop },
-	{ "destroy", op_destroy },
+	{ "destroy", op_destroy }, { "grant", op_grant },         { "revoke", op_revoke },
 };
 
 void ops_handle(struct peer *peer, struct message *message)
@@ -136,6 +154,6 @@ void ops_handle(struct peer *peer, struct message *message)
 					: error_set(&err, ENOTSUP,
 						    "this sandbox's shim is too old to know \"%s\"",
 						    message->op);
-	if (id)
+	if (id && result != REPLY_LATER)
 		peer_send(peer, message_reply(id, result < 0 ? &err : NULL), NULL, 0);
 }

@@ -4,6 +4,7 @@
 
 #include "common/session.h"
 #include "common/strv.h"
+#include "runtime/shim/mount.h"
 
 struct outcome outcome_imposed(enum cause cause)
 {
@@ -19,6 +20,11 @@ struct outcome outcome_interrupted(int signal)
 struct outcome outcome_failure(const struct error *err)
 {
 	return (struct outcome){ CAUSE_FAILURE, .code = session_exit_code(err), .error = *err };
+}
+
+int outcome_errno(uint32_t reported)
+{
+	return reported > 0 && reported <= EHWPOISON ? (int)reported : EIO;
 }
 
 struct outcome outcome_of_exit(struct wire_exited report)
@@ -58,19 +64,25 @@ static void explain(struct wire_created report, const struct plan *plan,
 		[WIRE_STEP_IMAGE] = "mount the image",
 		[WIRE_STEP_SCRATCH] = "mount the scratch disk",
 		[WIRE_STEP_ROOT] = "assemble the root",
+		[WIRE_STEP_WORKSPACE] = "mount the workspace",
 		[WIRE_STEP_RLIMIT] = "set a resource limit",
 		[WIRE_STEP_CREDENTIALS] = "set the user and the capabilities",
 	};
 	const struct plan_guest *guest = &plan->guest;
 	uint32_t step = report.failed_step;
 
-	errno = report.error > 0 && report.error <= EHWPOISON ? (int)report.error : EIO;
+	errno = outcome_errno(report.error);
 	if (step == WIRE_STEP_COMMAND && process->args) {
 		explain_command(process->args[0], errno, err);
 		return;
 	}
 	if (step == WIRE_STEP_MOUNT && report.item < guest->mount_count)
 		error_sys(err, "the guest cannot mount %s", guest->mounts[report.item].target);
+	else if (step == WIRE_STEP_VOLUME && report.item < plan->policy.volume_count)
+		error_sys(err, "the guest cannot mount the volume %s",
+			  plan->policy.volumes[report.item].name);
+	else if (step == WIRE_STEP_SHARE && mount_target(report.item))
+		error_sys(err, "the guest cannot mount %s", mount_target(report.item));
 	else if (step == WIRE_STEP_SYSCTL && report.item < strv_length(guest->sysctls))
 		error_sys(err, "the guest cannot set %s", guest->sysctls[report.item]);
 	else if (step == WIRE_STEP_CWD)

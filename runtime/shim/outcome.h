@@ -27,7 +27,8 @@ struct outcome outcome_imposed(enum cause cause);
 /* For a process that was sent this signal before it existed. */
 struct outcome outcome_interrupted(int signal);
 struct outcome outcome_failure(const struct error *err);
-/* These two take any bytes. */
+/* These three take any bytes. */
+int outcome_errno(uint32_t reported);
 struct outcome outcome_of_exit(struct wire_exited report);
 struct outcome outcome_of_failed_start(struct wire_created report, const struct plan *plan,
 				       const struct plan_process *process);

@@ -9,6 +9,7 @@
 static LIST_HEAD(, peer) peers;
 static struct peer *daemon_peer;
 static struct watch listener;
+static uint64_t last_serial;
 
 static void drop(struct peer *peer)
 {
@@ -52,6 +53,7 @@ struct peer *peer_add(int fd)
 	struct peer *peer = xcalloc(1, sizeof *peer);
 
 	peer->channel.fd = fd;
+	peer->serial = ++last_serial;
 	LIST_INSERT_HEAD(&peers, peer, entry);
 	if (flush(peer) == 0)
 		return peer;
@@ -63,6 +65,35 @@ void peer_send(struct peer *peer, json_object *message, const int *fds, size_t c
 {
 	channel_queue(&peer->channel, message, fds, count);
 	flush(peer);
+}
+
+void peer_send_to(uint64_t serial, json_object *message)
+{
+	struct peer *peer;
+
+	LIST_FOREACH(peer, &peers, entry)
+		if (peer->serial == serial)
+			break;
+	if (peer)
+		peer_send(peer, message, NULL, 0);
+	else
+		json_object_put(message);
+}
+
+/* A client that has stopped reading misses some. */
+void peer_notify(const char *text, const char *hint)
+{
+	struct peer *peer;
+
+	LIST_FOREACH(peer, &peers, entry) {
+		if (!peer->process || peer->channel.out.length > 0)
+			continue;
+
+		json_object *message = message_new("notice");
+		json_set_string(message, "text", text);
+		json_set_string(message, "hint", hint);
+		peer_send(peer, message, NULL, 0);
+	}
 }
 
 bool peer_any_busy(void)

@@ -9,6 +9,7 @@
 struct peer {
 	struct channel channel;
 	struct watch watch;
+	uint64_t serial;         /* names it to those who may outlive it */
 	struct process *process; /* the one that it is the client of */
 	LIST_ENTRY(peer) entry;
 };
@@ -20,6 +21,10 @@ void peer_stop_listening(void);
 
 /* Takes over the message and the descriptors. */
 void peer_send(struct peer *peer, json_object *message, const int *fds, size_t count);
+/* The same, unless that peer has gone. */
+void peer_send_to(uint64_t serial, json_object *message);
+/* Tells each attached client something that its user should see now. `hint` may be NULL. */
+void peer_notify(const char *text, const char *hint);
 /* Whether anything is still to be written. */
 bool peer_any_busy(void);
 

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "runtime/shim/grants.h"
 #include "runtime/shim/output.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/request.h"
@@ -90,6 +91,7 @@ static void settle(struct process *process)
 		json_object *message = message_new("exit");
 
 		outcome_describe(is_main(process) ? &sandbox.outcome : &process->outcome, message);
+		json_set_string(message, "name", sandbox.plan.name);
 		peer_send(process->client, message, NULL, 0);
 	}
 	destroy(process);
@@ -149,7 +151,7 @@ static void create(struct process *process)
 		struct process_stream *stream = &process->streams[fd];
 
 		/* An engine keeps its own log. */
-		if (is_main(process) && !sandbox.plan.engine.id)
+		if (is_main(process) && sandbox.plan.image)
 			stream->end.written = on_main_output;
 		link_fd_open(&sandbox.link, &stream->end, wire_stdio_stream(process->id, fd),
 			     fd == STDIN_FILENO ? LINK_SEND : LINK_RECEIVE, take_fd(&stream->pipe));
@@ -166,7 +168,8 @@ void process_create_main(void)
 {
 	struct process *process = process_main();
 
-	if (sandbox.phase == PHASE_UP && process->state == PROCESS_WAITING && !main_awaits_client)
+	if (sandbox.phase == PHASE_UP && process->state == PROCESS_WAITING && !main_awaits_client &&
+	    grants_ready())
 		create(process);
 }
 
@@ -319,5 +322,7 @@ void process_note_created(struct process *process, struct wire_created report)
 
 void process_note_exited(struct process *process, struct wire_exited report)
 {
+	if (is_main(process))
+		sandbox.workspace_untouched = report.workspace_untouched;
 	end(process, outcome_of_exit(report));
 }

@@ -1,7 +1,9 @@
 #include "runtime/shim/record.h"
 
 #include "common/client.h"
+#include "common/spool.h"
 #include "runtime/shim/peer.h"
+#include "runtime/shim/sandbox.h"
 
 #define PATIENCE_MS 30000
 #define RETRY_MS 1000
@@ -54,14 +56,48 @@ static void submit(struct record *record, json_object *message,
 	peer_tell_daemon(json_object_get(message));
 }
 
-void record_before(struct record *record, const char *kind, json_object *observed,
-		   void (*done)(struct record *record, const struct error *err))
+static json_object *make_message(const char *kind, json_object *observed)
 {
 	json_object *message = message_new("record");
 
 	json_set_string(message, "kind", kind);
 	json_set(message, "host", observed);
-	submit(record, message, done);
+	return message;
+}
+
+static void spool(json_object *message)
+{
+	autojson json_object *entry = json_object_new_object();
+	struct error err;
+
+	json_copy(entry, message, "kind");
+	json_set_string(entry, "sandbox", sandbox.id);
+	json_set_string(entry, "name", sandbox.plan.name);
+	json_copy(entry, message, "host");
+	if (spool_add(sandbox.spool, entry, &err) < 0)
+		error_print(&err);
+}
+
+static void free_record(struct record *record, const struct error *err UNUSED)
+{
+	free(record);
+}
+
+void record_after(const char *kind, json_object *observed)
+{
+	autojson json_object *message = make_message(kind, observed);
+
+	json_set_bool(message, "after", true);
+	if (peer_has_daemon())
+		submit(xcalloc(1, sizeof(struct record)), take(message), free_record);
+	else
+		spool(message);
+}
+
+void record_before(struct record *record, const char *kind, json_object *observed,
+		   void (*done)(struct record *record, const struct error *err))
+{
+	submit(record, make_message(kind, observed), done);
 	record->deadline = loop_now() + PATIENCE_MS;
 	loop_after(&record->timer, peer_has_daemon() ? RETRY_MS : 0, on_timer);
 }
@@ -101,12 +137,15 @@ void record_note_reply(json_object *reply)
 /* A daemon that died may have written a record already. Twice is better than never. */
 void record_note_daemon(bool connected)
 {
-	const struct record *record;
-
-	if (connected) {
-		TAILQ_FOREACH(record, &waiting, entry)
+	for (struct record *record = TAILQ_FIRST(&waiting), *next; record; record = next) {
+		next = TAILQ_NEXT(record, entry);
+		if (connected) {
 			peer_tell_daemon(json_object_get(record->message));
-	} else if (exit_record.message) {
-		loop_after(&exit_record.timer, 0, on_exit_overdue);
+		} else if (record->done == free_record) {
+			spool(record->message);
+			finish(record, NULL);
+		} else if (record == &exit_record) {
+			loop_after(&exit_record.timer, 0, on_exit_overdue);
+		}
 	}
 }

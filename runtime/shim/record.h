@@ -23,6 +23,10 @@ void record_before(struct record *record, const char *kind, json_object *observe
 		   void (*done)(struct record *record, const struct error *err));
 void record_cancel(struct record *record);
 
+/* For what has happened. It never waits: with no daemon, it goes to the spool. Takes over
+ * `observed`. */
+void record_after(const char *kind, json_object *observed);
+
 /* For the sandbox's end, which never waits long, and not at all for a daemon that is away. */
 void record_exit(json_object *report, void (*done)(void));
 

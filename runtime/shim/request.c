@@ -2,6 +2,7 @@
 
 #include "common/strv.h"
 #include "common/text.h"
+#include "runtime/shim/mount.h"
 #include "runtime/shim/sandbox.h"
 
 static void add_field(struct buf *request, enum wire_tag tag, const void *value, size_t length)
@@ -22,15 +23,35 @@ static void add_strings(struct buf *request, enum wire_tag tag, char *const *vec
 		add_string(request, tag, *text);
 }
 
+static uint32_t flags_of(const struct plan_process *process)
+{
+	const struct plan *plan = &sandbox.plan;
+	const struct {
+		enum wire_flag flag;
+		bool set;
+	} flags[] = {
+		{ WIRE_TERMINAL, process->terminal },
+		{ WIRE_STDIN, process->has_stdin },
+		{ WIRE_NO_NEW_PRIVILEGES, process->no_new_privileges },
+		{ WIRE_TOOL, process->tool },
+		{ WIRE_OUTSIDE,
+		  process->tool && process->args && streq(process->args[0], "changes") },
+		{ WIRE_READ_ONLY_ROOT, plan->guest.read_only_root },
+		{ WIRE_WORKSPACE, plan->policy.workspace != NULL },
+		{ WIRE_STANDALONE, !plan->engine.id },
+		{ WIRE_PERSISTENT, sandbox.persistent },
+	};
+	uint32_t result = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(flags); i++)
+		result |= flags[i].set ? flags[i].flag : 0;
+	return result;
+}
+
 static void add_settings(struct buf *request, const struct plan_process *process)
 {
 	struct wire_settings settings = {
-		.flags = (process->terminal ? WIRE_TERMINAL : 0) |
-			 (process->has_stdin ? WIRE_STDIN : 0) |
-			 (process->no_new_privileges ? WIRE_NO_NEW_PRIVILEGES : 0) |
-			 (sandbox.plan.guest.read_only_root ? WIRE_READ_ONLY_ROOT : 0) |
-			 (sandbox.persistent ? WIRE_PERSISTENT : 0) |
-			 (sandbox.plan.engine.id ? 0 : WIRE_STANDALONE),
+		.flags = flags_of(process),
 		.umask = process->umask,
 		.size = process->size,
 	};
@@ -62,6 +83,11 @@ static void add_process(struct buf *request, const struct plan_process *process)
 	}
 }
 
+static void add_share(struct buf *request, const void *field, size_t size)
+{
+	add_field(request, WIRE_TAG_SHARE, field, size);
+}
+
 static void add_sandbox(struct buf *request, const struct plan_guest *guest)
 {
 	add_string(request, WIRE_TAG_HOSTNAME, guest->hostname);
@@ -76,6 +102,9 @@ static void add_sandbox(struct buf *request, const struct plan_guest *guest)
 	add_strings(request, WIRE_TAG_SYSCTL, guest->sysctls);
 	add_strings(request, WIRE_TAG_MASKED, guest->masked);
 	add_strings(request, WIRE_TAG_READ_ONLY, guest->read_only);
+	for (size_t i = 0; i < sandbox.plan.policy.volume_count; i++)
+		add_string(request, WIRE_TAG_VOLUME, sandbox.plan.policy.volumes[i].target);
+	mount_describe_all(add_share, request);
 }
 
 void request_send(uint32_t id, const struct plan_process *process)
@@ -89,4 +118,6 @@ void request_send(uint32_t id, const struct plan_process *process)
 		link_send(&sandbox.link, WIRE_REQUEST, id, request.data + at,
 			  MIN(request.length - at, WIRE_MAX_PAYLOAD));
 	link_send(&sandbox.link, WIRE_CREATE, id, NULL, 0);
+	if (id == WIRE_MAIN_PROCESS)
+		mount_open_streams();
 }

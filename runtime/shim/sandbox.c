@@ -5,6 +5,7 @@
 
 #include "common/handover.h"
 #include "common/units.h"
+#include "runtime/shim/grants.h"
 #include "runtime/shim/guest.h"
 #include "runtime/shim/output.h"
 #include "runtime/shim/peer.h"
@@ -17,7 +18,7 @@
 #define KILL_PATIENCE_MS 250
 #define SYNC_PATIENCE_MS 5000
 
-struct sandbox sandbox = { .folder = -1 };
+struct sandbox sandbox = { .folder = -1, .spool = -1 };
 
 static struct timer boot_timer, wall_timer, terminate_timer, kill_timer;
 static uint64_t launched_at;
@@ -30,6 +31,7 @@ json_object *sandbox_describe(void)
 	json_set_string(message, "status",
 			sandbox.phase >= PHASE_STOPPED ? "stopped" : process_main_status());
 	json_set_int(message, "shim_pid", getpid());
+	json_set(message, "grants", grants_to_json());
 	vmm_describe(message);
 	return message;
 }
@@ -64,7 +66,9 @@ static void finish(json_object *report)
 	json_set_int(report, "duration_ms", (int64_t)(loop_now() - launched_at));
 	if (fstatat(sandbox.folder, FILE_SCRATCH, &scratch, 0) == 0)
 		json_set_int(report, "disk_used", scratch.st_blocks * S_BLKSIZE);
-	if (!sandbox.persistent)
+	if (sandbox.workspace_untouched)
+		json_set_bool(report, "workspace_untouched", true);
+	if (!plan_is_persistent(&sandbox.plan))
 		unlinkat(sandbox.folder, FILE_SCRATCH, 0);
 
 	/* If the daemon is away, the next one finds this. */
@@ -89,6 +93,7 @@ void sandbox_stop(struct outcome outcome)
 		sandbox.outcome = outcome;
 	sandbox.phase = PHASE_STOPPING;
 	vmm_stop();
+	grants_end();
 }
 
 static void on_kill_overdue(struct timer *timer UNUSED)
@@ -105,6 +110,7 @@ void sandbox_kill(struct outcome outcome)
 		return;
 	}
 	sandbox.outcome = outcome;
+	grants_end();
 	loop_after(&kill_timer, sandbox.persistent ? SYNC_PATIENCE_MS : KILL_PATIENCE_MS,
 		   on_kill_overdue);
 }
@@ -155,12 +161,16 @@ static int start(struct message *message, struct error *err)
 		return error_hint(err, "restart the daemon: sandboxctl shutdown");
 	}
 	sandbox.folder = take_fd(&message->fds[HANDOVER_FOLDER]);
-	sandbox.persistent = json_get_bool(message->body, "persistent");
+	sandbox.spool = take_fd(&message->fds[HANDOVER_SPOOL]);
+	sandbox.id = xstrdup(json_get_string(message->body, "sandbox", ""));
+	sandbox.uid = json_get_int(json_get(message->body, "machine"), "uid", 0);
 	if (peer_listen(take_fd(&message->fds[HANDOVER_LISTENER]), err) < 0 ||
 	    plan_from_json(json_get(message->body, "plan"), &sandbox.plan, err) < 0 ||
 	    output_open(err) < 0)
 		return -err->code;
 
+	sandbox.persistent =
+		plan_is_persistent(&sandbox.plan) || sandbox.plan.policy.volume_count > 0;
 	guest_prepare_link();
 	if (vmm_start(message, on_vmm_gone, err) < 0)
 		return -err->code;
@@ -181,5 +191,7 @@ void sandbox_launch(struct message *message)
 	if (start(message, &err) < 0) {
 		sandbox.outcome = outcome_failure(&err);
 		finish(json_object_new_object());
+	} else if (grants_launch(json_get(message->body, "secrets"), &err) < 0) {
+		sandbox_stop(outcome_failure(&err));
 	}
 }

@@ -17,8 +17,11 @@ enum phase {
 struct sandbox {
 	enum phase phase;
 	struct plan plan;
-	int folder;
-	bool persistent; /* the scratch disk outlives the guest */
+	char *id;
+	uid_t uid; /* for its jails */
+	int folder, spool;
+	bool persistent;          /* some disk outlives the guest */
+	bool workspace_untouched; /* says the guest */
 	struct link link;
 	struct outcome outcome;
 };

@@ -9,6 +9,7 @@
 #include "common/strv.h"
 #include "common/text.h"
 #include "runtime/backend/backend.h"
+#include "runtime/shim/grants.h"
 #include "runtime/shim/sandbox.h"
 
 #define TAIL_SIZE 2048
@@ -102,6 +103,7 @@ static void finish_if_gone(void)
 	if (vmm.running || vmm.link_open)
 		return;
 
+	grants_end();
 	struct cgroup_usage usage = cgroup_read_usage(&vmm.cgroup);
 	json_object *figures = json_object_new_object();
 
@@ -135,6 +137,11 @@ void vmm_note_link_lost(void)
 	finish_if_gone();
 }
 
+const struct cgroup *vmm_cgroup(void)
+{
+	return &vmm.cgroup;
+}
+
 void vmm_stop(void)
 {
 	if (vmm.running)
@@ -142,10 +149,10 @@ void vmm_stop(void)
 }
 
 /* Without root there may be no cgroup to be had. The machine's own size is then the ceiling. */
-static int make_cgroup(const char *id, struct error *err)
+static int make_cgroup(struct error *err)
 {
 	const struct ceilings *ceilings = &sandbox.plan.policy.ceilings;
-	autofree char *own = xasprintf("sandboxd-%s", id);
+	autofree char *own = xasprintf("sandboxd-%s", sandbox.id);
 	autojson json_object *note = json_object_new_object();
 
 	if (cgroup_locate(sandbox.plan.engine.cgroup ?: own, &vmm.cgroup, err) == 0) {
@@ -178,7 +185,7 @@ static int read_config(struct message *launch, struct machine_config *config, st
 		.emulated = json_get_bool(machine, "emulated"),
 		.kernel = { json_get_string(machine, "kernel", ""), launch->fds[HANDOVER_KERNEL] },
 		.init = { json_get_string(machine, "init", ""), launch->fds[HANDOVER_INIT] },
-		.uid = json_get_int(machine, "uid", 0),
+		.uid = sandbox.uid,
 		.cgroup = &vmm.cgroup,
 	};
 	JSON_FOREACH(disk, json_get(machine, "disks")) {
@@ -207,8 +214,7 @@ int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json
 {
 	struct machine_config config;
 
-	if (read_config(launch, &config, err) < 0 ||
-	    make_cgroup(json_get_string(launch->body, "sandbox", ""), err) < 0)
+	if (read_config(launch, &config, err) < 0 || make_cgroup(err) < 0)
 		return -err->code;
 	if (vmm.backend->start(&config, &vmm.machine, err) < 0) {
 		release_cgroup();

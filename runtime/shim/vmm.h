@@ -1,6 +1,7 @@
 /* The sandbox's VMM and its cgroup: starts them, watches them, and says why they ended. */
 #pragma once
 
+#include "common/cgroup.h"
 #include "common/channel.h"
 #include "runtime/shim/outcome.h"
 
@@ -11,6 +12,8 @@
 int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json_object *usage),
 	      struct error *err);
 void vmm_stop(void);
+/* Brokers join it too. */
+const struct cgroup *vmm_cgroup(void);
 /* The link has closed. */
 void vmm_note_link_lost(void);
 /* Sets "vmm_pid" and "guards". */

@@ -12,6 +12,7 @@
 #include "common/file.h"
 #include "common/strv.h"
 #include "images/guest/init/root.h"
+#include "images/guest/init/tools/tools.h"
 #include "images/guest/init/user.h"
 
 #define CONTROL_FD 3
@@ -51,18 +52,17 @@ static char *find_program(const char *name, const char *search_path)
 	return NULL;
 }
 
-/* Closing init's descriptors now matters: this process may wait long for its start. */
 static int take_descriptors(const struct child *child)
 {
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(child->stdio[fd], fd) < 0)
 			return -1;
-	if (child->main >= 0 && setns(child->main, CLONE_NEWNS) < 0)
+	if (child->mounts >= 0 && setns(child->mounts, CLONE_NEWNS) < 0)
 		return -1;
 	if (setsid() < 0 || (child->request->settings.flags & WIRE_TERMINAL &&
 			     ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
 		return -1;
-	return close_range(CONTROL_FD + 1, ~0U, 0);
+	return 0;
 }
 
 /* So that /dev/stdout and its like can be opened again by a user other than root. */
@@ -76,13 +76,18 @@ static void give_stdio_to(uid_t uid, uint32_t flags)
 static int prepare(const struct child *child, struct program *program, struct wire_created *failure)
 {
 	const struct request *request = child->request;
+	uint32_t flags = request->settings.flags;
 	static struct user user;
 
 	failure->failed_step = WIRE_STEP_PREPARE;
-	if (take_descriptors(child) < 0 || (child->main < 0 && root_enter(request, failure) < 0) ||
-	    user_look_up(request, &user, failure) < 0)
+	if (take_descriptors(child) < 0 ||
+	    (child->is_main && !(flags & WIRE_OUTSIDE) && root_enter(request, failure) < 0))
 		return -1;
-	give_stdio_to(user.uid, request->settings.flags);
+	/* Closing init's descriptors now matters: this process may wait long for its start. */
+	if (close_range(CONTROL_FD + 1, ~0U, 0) < 0 ||
+	    user_look_up("/", request, &user, failure) < 0)
+		return -1;
+	give_stdio_to(user.uid, flags);
 	if (user_become(request, &user, failure) < 0)
 		return -1;
 	umask(request->settings.umask);
@@ -96,7 +101,7 @@ static int prepare(const struct child *child, struct program *program, struct wi
 	program->env = request_strings(request, WIRE_TAG_ENV, 1);
 	if (!strv_get_env(program->env, "HOME"))
 		program->env[strv_length(program->env)] = xasprintf("HOME=%s", user.home ?: "/");
-	if (program->args[0] &&
+	if (program->args[0] && !(flags & WIRE_TOOL) &&
 	    !(program->path = find_program(program->args[0], strv_get_env(program->env, "PATH"))))
 		return -1;
 	return 0;
@@ -140,6 +145,8 @@ void child_run(const struct child *child)
 	    read(CONTROL_FD, &go, 1) != 1)
 		_exit(125);
 
+	if (child->request->settings.flags & WIRE_TOOL)
+		_exit(tool_main((int)strv_length(program.args), program.args));
 	if (!program.path) {
 		close(CONTROL_FD);
 		idle();

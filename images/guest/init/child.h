@@ -7,7 +7,8 @@ struct child {
 	const struct request *request;
 	int stdio[3];
 	int control; /* it writes one struct wire_created here, then waits for a byte */
-	int main;    /* a pidfd of the process whose mounts it joins; -1 in that process itself */
+	bool is_main;
+	int mounts; /* a pidfd of the process whose mount namespace it joins, or -1 */
 };
 
 _Noreturn void child_run(const struct child *child);

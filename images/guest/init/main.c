@@ -6,20 +6,30 @@
 #include <sys/signalfd.h>
 
 #include "common/link.h"
+#include "images/guest/init/attach.h"
 #include "images/guest/init/boot.h"
 #include "images/guest/init/process.h"
 
-static void on_message(struct link *link, struct wire_header header, const void *body)
+static void on_sync(struct link *link, struct wire_header header, const void *body)
 {
 	struct wire_sync sync;
 
-	if (header.type != WIRE_SYNC) {
-		process_handle(link, header, body);
-		return;
-	}
 	memcpy(&sync, body, sizeof sync);
 	link->epoch = header.epoch;
 	boot_sync(&sync);
+}
+
+static void on_message(struct link *link, struct wire_header header, const void *body)
+{
+	static void (*const handlers[WIRE_TYPE_COUNT])(struct link *, struct wire_header,
+						       const void *) = {
+		[WIRE_SYNC] = on_sync,          [WIRE_REQUEST] = process_handle,
+		[WIRE_CREATE] = process_handle, [WIRE_START] = process_handle,
+		[WIRE_SIGNAL] = process_handle, [WIRE_RESIZE] = process_handle,
+		[WIRE_MOUNT] = attach_handle,   [WIRE_UNMOUNT] = attach_handle,
+	};
+
+	handlers[header.type](link, header, body);
 }
 
 static void on_lost(struct link *link UNUSED, const char *violation)

@@ -5,13 +5,16 @@
 #include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
+#include "images/guest/init/attach.h"
 #include "images/guest/init/boot.h"
 #include "images/guest/init/child.h"
 #include "images/guest/init/disk.h"
 #include "images/guest/init/streams.h"
+#include "images/guest/init/tools/tools.h"
 
 struct process {
 	struct link *link;
@@ -61,7 +64,9 @@ static bool would_be_fatal(pid_t pid, int number)
 	for (size_t i = 0; i < ARRAY_LEN(masks); i++)
 		if (read_figure(status, masks[i], 16) >> (number - 1) & 1)
 			return false;
-	return true;
+	/* A process in sigwait shows the signals that it waits for as not blocked. */
+	autofree char *call = xasprintf("/proc/%d/syscall", pid);
+	return read_figure(call, "", 10) != SYS_rt_sigtimedwait;
 }
 
 static void kill_if_unhandled(struct process *process, int number)
@@ -139,17 +144,33 @@ static pid_t fork_into_workload(bool is_main)
 	return pid;
 }
 
+/* A guest that only reads another's workspace has no image. */
+static int mount_disks(struct link *link, struct wire_created *failure)
+{
+	uint32_t flags = request.settings.flags;
+
+	failure->failed_step = WIRE_STEP_SCRATCH;
+	if (disk_mount_scratch(flags & WIRE_PERSISTENT) < 0)
+		return -1;
+	if (flags & WIRE_OUTSIDE) {
+		failure->failed_step = WIRE_STEP_WORKSPACE;
+		return disk_mount_workspace(0, 0);
+	}
+	return disk_mount_root(flags & WIRE_PERSISTENT, failure)
+		       ?: attach_prepare(link, &request, failure);
+}
+
 static int spawn(struct process *process, struct child *child, struct wire_created *failure)
 {
-	bool is_main = process->id == WIRE_MAIN_PROCESS;
+	bool is_main = child->is_main;
 	int control[2];
 
 	if (streams_open(&process->stdio, process->link, process->id, &request.settings,
 			 child->stdio) < 0 ||
-	    (is_main && disk_mount_root(&request, failure) < 0))
+	    (is_main && mount_disks(process->link, failure) < 0))
 		return -1;
 
-	failure->failed_step = WIRE_STEP_PREPARE;
+	*failure = (struct wire_created){ WIRE_STEP_PREPARE };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
 		return -1;
 	child->control = control[1];
@@ -160,23 +181,28 @@ static int spawn(struct process *process, struct child *child, struct wire_creat
 
 	/* The count starts at zero, and a main process is on the path that users wait for. */
 	process->oom_kills = is_main ? 0 : count_oom_kills();
-	process->pid = fork_into_workload(is_main);
+	process->pid = process->flags & WIRE_OUTSIDE ? fork() : fork_into_workload(is_main);
 	if (process->pid == 0)
 		child_run(child);
 	if (process->pid > 0 && is_main && (main_pidfd = pidfd_open(process->pid, 0)) < 0)
 		boot_die("pidfd_open");
+	if (is_main)
+		attach_note_forked(main_pidfd);
 	return process->pid;
 }
 
 static void create(struct link *link, uint32_t id)
 {
 	struct process *process = xcalloc(1, sizeof *process);
-	struct child child = { &request, { -1, -1, -1 }, .control = -1, .main = main_pidfd };
+	struct child child = {
+		&request, { -1, -1, -1 }, .control = -1, .is_main = id == WIRE_MAIN_PROCESS
+	};
 	struct wire_created failure = { WIRE_STEP_PREPARE };
 
 	if (request_decode(&request) < 0)
 		boot_die("request");
 	*process = (struct process){ .link = link, .id = id, .flags = request.settings.flags };
+	child.mounts = process->flags & WIRE_OUTSIDE ? -1 : main_pidfd;
 	process->stdio.done = on_stdio_done;
 	process->stdio.interrupted = process->flags & WIRE_STANDALONE ? on_interrupted : NULL;
 
@@ -235,9 +261,11 @@ static void report_exit(struct process *process, int status)
 	/* A shell whose child was killed passes the signal on as a status. */
 	if (report.signal == SIGKILL || report.status == 128 + SIGKILL)
 		report.out_of_memory = count_oom_kills() > process->oom_kills;
-	/* The host stops the machine as soon as it hears that the main process has gone. */
-	if (process->id == WIRE_MAIN_PROCESS && process->flags & WIRE_PERSISTENT)
-		sync();
+	/* What a process wrote is safe by the time that the host hears of its end. */
+	if (process->flags & WIRE_PERSISTENT)
+		disk_flush();
+	if (process->id == WIRE_MAIN_PROCESS && process->flags & WIRE_WORKSPACE)
+		report.workspace_untouched = !tool_dirty(WIRE_WORKSPACE_UPPER);
 
 	if (!process->reported)
 		on_report(&process->control, 0);
@@ -260,5 +288,7 @@ void process_reap(void)
 				break;
 		if (process)
 			report_exit(process, status);
+		else
+			attach_note_reaped(pid, status);
 	}
 }

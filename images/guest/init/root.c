@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "images/guest/init/attach.h"
 #include "images/guest/init/disk.h"
 
 static int make_folder(const char *path, mode_t mode)
@@ -185,6 +186,9 @@ int root_enter(const struct request *request, struct wire_created *failure)
 	for (; request_next(request, WIRE_TAG_MOUNT, &entry); failure->item = entry.index)
 		if (add_mount(entry.value, terminals) < 0)
 			return -1;
+
+	if (attach_all(failure) < 0)
+		return -1;
 
 	*failure = (struct wire_created){ WIRE_STEP_CWD };
 	if (make_folder(request->cwd, 0755) < 0)

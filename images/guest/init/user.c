@@ -1,7 +1,9 @@
 #include "images/guest/init/user.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/openat2.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -16,6 +18,19 @@ static void close_stream(FILE **stream)
 		fclose(*stream);
 }
 
+/* Init reads these too, so a link must not lead out of the image, nor a FIFO make it wait. */
+static FILE *open_in(int root, const char *path)
+{
+	struct open_how how = { .flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT };
+	int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (!file)
+		close_fd(&fd);
+	return file;
+}
+
 static bool parse_id(const char *text, uint32_t *id)
 {
 	if (!*text || text[strspn(text, "0123456789")])
@@ -27,9 +42,9 @@ static bool parse_id(const char *text, uint32_t *id)
 }
 
 /* A number need not be in the file. Sets `name` if the user has one. */
-static bool find_user(const char *wanted, struct user *user, char **name)
+static bool find_user(int root, const char *wanted, struct user *user, char **name)
 {
-	CLEANUP(close_stream) FILE *file = fopen("/etc/passwd", "re");
+	CLEANUP(close_stream) FILE *file = open_in(root, "/etc/passwd");
 	bool numeric = parse_id(wanted, &user->uid);
 
 	for (const struct passwd *entry; file && (entry = fgetpwent(file));) {
@@ -45,12 +60,12 @@ static bool find_user(const char *wanted, struct user *user, char **name)
 	return numeric;
 }
 
-static bool find_group(const char *wanted, gid_t *gid)
+static bool find_group(int root, const char *wanted, gid_t *gid)
 {
 	if (parse_id(wanted, gid))
 		return true;
 
-	CLEANUP(close_stream) FILE *file = fopen("/etc/group", "re");
+	CLEANUP(close_stream) FILE *file = open_in(root, "/etc/group");
 	for (const struct group *entry; file && (entry = fgetgrent(file));) {
 		if (streq(entry->gr_name, wanted)) {
 			*gid = entry->gr_gid;
@@ -60,27 +75,29 @@ static bool find_group(const char *wanted, gid_t *gid)
 	return false;
 }
 
-static void add_memberships(const char *name, struct buf *groups)
+static void add_memberships(int root, const char *name, struct buf *groups)
 {
-	CLEANUP(close_stream) FILE *file = fopen("/etc/group", "re");
+	CLEANUP(close_stream) FILE *file = open_in(root, "/etc/group");
 
 	for (const struct group *entry; file && (entry = fgetgrent(file));)
 		if (strv_contains(entry->gr_mem, name))
 			buf_add(groups, &entry->gr_gid, sizeof entry->gr_gid);
 }
 
-int user_look_up(const struct request *request, struct user *user, struct wire_created *failure)
+int user_look_up(const char *root_path, const struct request *request, struct user *user,
+		 struct wire_created *failure)
 {
+	autoclose int root = open(root_path, O_PATH | O_CLOEXEC);
 	autofree char *wanted = xstrdup(request->user);
 	autofree char *name = NULL;
 	char *group = wanted;
 	struct request_cursor extra = { 0 };
 
-	failure->failed_step = WIRE_STEP_USER;
-	bool found = find_user(strsep(&group, ":"), user, &name);
+	*failure = (struct wire_created){ WIRE_STEP_USER };
+	bool found = find_user(root, strsep(&group, ":"), user, &name);
 	if (found && group) {
 		failure->failed_step = WIRE_STEP_GROUP;
-		found = find_group(group, &user->gid);
+		found = find_group(root, group, &user->gid);
 	}
 	if (!found) {
 		errno = ENOENT;
@@ -88,7 +105,7 @@ int user_look_up(const struct request *request, struct user *user, struct wire_c
 	}
 
 	if (name && !group)
-		add_memberships(name, &user->groups);
+		add_memberships(root, name, &user->groups);
 	while (request_next(request, WIRE_TAG_GROUP, &extra))
 		buf_add(&user->groups, extra.value, sizeof(gid_t));
 	return 0;

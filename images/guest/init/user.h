@@ -12,7 +12,9 @@ struct user {
 	struct buf groups; /* gid_t[] */
 };
 
-int user_look_up(const struct request *request, struct user *user, struct wire_created *failure);
+/* `root_path` is where the image is mounted, as the caller sees it. */
+int user_look_up(const char *root_path, const struct request *request, struct user *user,
+		 struct wire_created *failure);
 /* Sets the limits, ids and capabilities. */
 int user_become(const struct request *request, const struct user *user,
 		struct wire_created *failure);

@@ -1,4 +1,4 @@
-/* Runs one job (common/job.h) to its end. It blocks, so it belongs on a worker. */
+/* Runs one job (common/job.h) to its end. It blocks, so in the daemon it belongs on a worker. */
 #pragma once
 
 #include "common/json.h"

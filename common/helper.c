@@ -1,4 +1,4 @@
-#include "daemon/helper.h"
+#include "common/helper.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,0 +1,332 @@
+#include "runtime/shim/mount.h"
+
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "common/home.h"
+#include "common/link_fd.h"
+#include "common/spawn.h"
+#include "common/strv.h"
+#include "runtime/broker/protocol.h"
+#include "runtime/jail/jail.h"
+#include "runtime/shim/peer.h"
+#include "runtime/shim/process.h"
+#include "runtime/shim/sandbox.h"
+#include "runtime/shim/vmm.h"
+
+enum mount_state {
+	MOUNT_STARTING,  /* the broker has yet to say that it is ready */
+	MOUNT_READY,     /* for the main process's request */
+	MOUNT_ATTACHING, /* the guest has yet to answer WIRE_MOUNT */
+	MOUNT_ATTACHED,
+	MOUNT_FAILED,
+};
+
+struct mount {
+	struct grant grant;
+	enum mount_state state;
+	struct wire_share share;
+	pid_t pid;
+	int pidfd;
+	int guest_socket; /* until the stream takes it over */
+	struct link_fd stream;
+	struct watch control;
+	struct record record;
+	bool was_read, was_denied;
+	LIST_ENTRY(mount) entry;
+};
+
+static LIST_HEAD(, mount) mounts;
+
+static struct mount *find(uint32_t stream)
+{
+	struct mount *mount;
+
+	LIST_FOREACH(mount, &mounts, entry)
+		if (mount->share.stream == stream)
+			break;
+	return mount;
+}
+
+const char *mount_target(uint32_t stream)
+{
+	return find(stream) ? find(stream)->grant.target : NULL;
+}
+
+static void describe(const struct mount *mount, struct buf *out)
+{
+	buf_add(out, &mount->share, sizeof mount->share);
+	buf_add(out, mount->grant.target, strlen(mount->grant.target) + 1);
+}
+
+static void tell_guest(const struct mount *mount, enum wire_type type)
+{
+	autobuf struct buf body = { 0 };
+
+	describe(mount, &body);
+	link_send(&sandbox.link, type, mount->share.stream, body.data, body.length);
+}
+
+static void open_stream(struct mount *mount, enum mount_state state)
+{
+	mount->state = state;
+	link_fd_open(&sandbox.link, &mount->stream, mount->share.stream, LINK_SEND | LINK_RECEIVE,
+		     take_fd(&mount->guest_socket));
+}
+
+void mount_describe_all(void (*add)(struct buf *request, const void *field, size_t size),
+			struct buf *request)
+{
+	const struct mount *mount;
+
+	LIST_FOREACH(mount, &mounts, entry) {
+		autobuf struct buf field = { 0 };
+
+		describe(mount, &field);
+		add(request, field.data, field.length);
+	}
+}
+
+void mount_open_streams(void)
+{
+	struct mount *mount;
+
+	LIST_FOREACH(mount, &mounts, entry)
+		open_stream(mount, MOUNT_ATTACHED);
+}
+
+static void fail_to_start(struct mount *mount, struct error *err)
+{
+	mount->state = MOUNT_FAILED;
+	loop_close(&mount->control);
+	error_wrap(err, "cannot mount %s at %s", mount->grant.source, mount->grant.target);
+	grants_started(&mount->grant, err);
+}
+
+/* A late answer about a mount that has been revoked is no fault of the guest's. */
+void mount_note_attached(uint32_t stream, uint32_t error)
+{
+	struct mount *mount = find(stream);
+	struct error err;
+
+	if (!mount || mount->state != MOUNT_ATTACHING)
+		return;
+	mount->state = MOUNT_ATTACHED;
+	if (error == 0) {
+		grants_started(&mount->grant, NULL);
+		return;
+	}
+	errno = outcome_errno(error);
+	error_sys(&err, "the guest refuses");
+	err.code = EINVAL;
+	fail_to_start(mount, &err);
+}
+
+/* What the broker says */
+
+static void on_first_message(struct mount *mount, struct broker_message *message)
+{
+	char *hint = message->text;
+	struct error err;
+
+	if (message->type != BROKER_READY) {
+		error_set(&err, EINVAL, "%s", strsep(&hint, "\n"));
+		error_hint(&err, "%s", hint ?: "");
+		fail_to_start(mount, &err);
+		return;
+	}
+	mount->share.is_file = message->value == BROKER_FILE;
+	if (!grants_ready()) {
+		mount->state = MOUNT_READY;
+		grants_started(&mount->grant, NULL);
+		return;
+	}
+	tell_guest(mount, WIRE_MOUNT);
+	open_stream(mount, MOUNT_ATTACHING);
+}
+
+static struct decision decide(const struct mount *mount, bool write)
+{
+	const struct access access = { .kind = GRANT_MOUNT,
+				       .target = mount->grant.target,
+				       .write = write };
+
+	return policy_decide(grants_live(), &access, grants_now());
+}
+
+static json_object *observed(const struct mount *mount, const char *relative)
+{
+	json_object *object = json_object_new_object();
+	autofree char *path = streq(relative, ".")
+				      ? xstrdup(mount->grant.source)
+				      : xasprintf("%s/%s", mount->grant.source, relative);
+
+	json_set_string(object, "target", mount->grant.target);
+	json_set_string(object, "path", path);
+	return object;
+}
+
+static void answer(const struct mount *mount, enum broker_verdict verdict)
+{
+	send(mount->control.fd, &(struct broker_answer){ verdict }, sizeof(struct broker_answer),
+	     MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void on_write_recorded(struct record *record, const struct error *err)
+{
+	const struct mount *mount = container_of(record, struct mount, record);
+
+	if (err)
+		peer_notify(err->message, err->hint);
+	answer(mount, err ? BROKER_NOT_NOW : decide(mount, true).allowed ? BROKER_YES : BROKER_NO);
+}
+
+static void note_denial(struct mount *mount, const char *relative, uint32_t count)
+{
+	json_object *object = observed(mount, relative);
+
+	json_set_string(object, "reason", decision_reason_name(decide(mount, true).reason));
+	json_set_int(object, "count", count);
+	record_after("mount.denied", object);
+	if (mount->was_denied)
+		return;
+
+	autofree char *text =
+		xasprintf("a write to %s was refused: the mount is read-only", mount->grant.target);
+	mount->was_denied = true;
+	peer_notify(text, "to allow writes, end the --mount with :rw");
+}
+
+/* False if the broker has broken the protocol. */
+static bool on_later_message(struct mount *mount, const struct broker_message *message)
+{
+	if (message->type == BROKER_FIRST_READ && !mount->was_read) {
+		mount->was_read = true;
+		record_after("mount.read", observed(mount, "."));
+		return decide(mount, false).allowed;
+	}
+	if (message->type == BROKER_DENIED) {
+		note_denial(mount, message->text, message->value);
+		return true;
+	}
+	if (message->type != BROKER_MAY_WRITE || mount->record.message)
+		return false;
+	if (decide(mount, true).allowed) {
+		record_before(&mount->record, "mount.write", observed(mount, message->text),
+			      on_write_recorded);
+	} else {
+		note_denial(mount, message->text, 1);
+		answer(mount, BROKER_NO);
+	}
+	return true;
+}
+
+static void on_control(struct watch *watch, uint32_t events UNUSED)
+{
+	struct mount *mount = container_of(watch, struct mount, control);
+	struct broker_message message = { 0 };
+	ssize_t size = recv(watch->fd, &message, sizeof message, MSG_DONTWAIT);
+
+	if (size < 0 && errno == EAGAIN)
+		return;
+	if (size != sizeof message)
+		message = (struct broker_message){ BROKER_FAILED, .text = "its broker died" };
+	message.text[sizeof message.text - 1] = '\0';
+
+	if (mount->state == MOUNT_STARTING) {
+		on_first_message(mount, &message);
+	} else if (!on_later_message(mount, &message)) {
+		autofree char *text =
+			xasprintf("the mount at %s is gone: its broker ended", mount->grant.target);
+
+		record_cancel(&mount->record);
+		loop_close(watch);
+		/* The guest closes the stream of a mount that it failed to attach, and will say
+		 * why. */
+		if (mount->state == MOUNT_ATTACHING)
+			return;
+		peer_notify(text, NULL);
+		grants_lost(&mount->grant, "its broker ended");
+	}
+}
+
+/* The driver */
+
+_Noreturn static void become_broker(const struct grant *grant, int guest, int control)
+{
+	const int fds[] = { -1, -1, -1, [BROKER_GUEST_FD] = guest, [BROKER_SHIM_FD] = control };
+	char *program = home_installed("lib/sandboxd/sandbox-broker");
+	char *args[] = { program, xstrdup(grant->writable ? "rw" : "ro"), grant->source, NULL };
+	struct error err;
+
+	if (cgroup_join(vmm_cgroup(), &err) == 0 && spawn_arrange(fds, ARRAY_LEN(fds)) == 0)
+		execve(program, args, home_environment());
+	_exit(EXIT_FAILURE);
+}
+
+static int start_broker(struct mount *mount, struct error *err)
+{
+	int guest[2] = { -1, -1 }, control[2] = { -1, -1 };
+	bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, guest) == 0 &&
+		    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0;
+	autoclose int their_guest = guest[1];
+	autoclose int their_control = control[1];
+
+	mount->guest_socket = guest[0];
+	if (!made || loop_watch(&mount->control, control[0], EPOLLIN, on_control) < 0) {
+		close_fd(&control[0]);
+		return error_sys(err, "cannot start its broker");
+	}
+	mount->pid = jail_fork(&mount->pidfd, err);
+	if (mount->pid == 0)
+		become_broker(&mount->grant, their_guest, their_control);
+	return MIN(mount->pid, 0);
+}
+
+static void start(struct grant *grant, const char *secret UNUSED)
+{
+	static uint32_t last_stream = WIRE_FIRST_SHARE;
+	struct mount *mount = xcalloc(1, sizeof *mount);
+	struct error err;
+
+	*mount = (struct mount){ grant_copy(grant), .pidfd = -1, .guest_socket = -1 };
+	LIST_INSERT_HEAD(&mounts, mount, entry);
+	if (last_stream == WIRE_LAST_SHARE) {
+		error_set(&err, ENOSPC, "the sandbox has had too many mounts");
+		fail_to_start(mount, &err);
+		return;
+	}
+	mount->share = (struct wire_share){ ++last_stream, .writable = grant->writable };
+	if (start_broker(mount, &err) < 0)
+		fail_to_start(mount, &err);
+}
+
+static void stop(const struct grant *grant)
+{
+	struct mount *mount;
+
+	LIST_FOREACH(mount, &mounts, entry)
+		if (grant_matches(&mount->grant, grant))
+			break;
+	if (!mount)
+		return;
+	if (mount->pid > 0) {
+		pidfd_send_signal(mount->pidfd, SIGKILL, NULL, 0);
+		spawn_wait(mount->pid);
+	}
+	/* What the broker had already sent, and we have not passed on, goes too. */
+	link_fd_close(&mount->stream);
+	if (mount->state == MOUNT_ATTACHING || mount->state == MOUNT_ATTACHED)
+		tell_guest(mount, WIRE_UNMOUNT);
+
+	record_cancel(&mount->record);
+	loop_close(&mount->control);
+	close_fd(&mount->guest_socket);
+	close_fd(&mount->pidfd);
+	LIST_REMOVE(mount, entry);
+	grant_free(&mount->grant);
+	free(mount);
+}
+
+const struct grant_driver mount_driver = { start, stop };

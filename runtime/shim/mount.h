@@ -1,0 +1,17 @@
+/* Live mounts: a jailed broker for each, joined to the guest by a stream. Revoking one kills it. */
+#pragma once
+
+#include "runtime/shim/grants.h"
+
+extern const struct grant_driver mount_driver;
+
+/* For the main process's request: describes each mount of the launch, as a struct wire_share and a
+ * path. */
+void mount_describe_all(void (*add)(struct buf *request, const void *field, size_t size),
+			struct buf *request);
+/* That request is sent, so their streams can open. */
+void mount_open_streams(void);
+/* The target of the mount with this stream, or NULL. */
+const char *mount_target(uint32_t stream);
+/* WIRE_MOUNTED. */
+void mount_note_attached(uint32_t stream, uint32_t error);
