@@ -1,3 +1,4 @@
 sandboxd_program(sandboxctl
-  SOURCES audit.c command.c doctor.c host.c images.c main.c request.c run.c sandboxes.c show.c
+  SOURCES audit.c changes.c command.c copy.c doctor.c grants.c host.c images.c main.c policy.c
+    request.c run.c sandboxes.c show.c volumes.c
   LINK policy)

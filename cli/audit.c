@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/show.h"
 #include "common/text.h"
-#include "common/units.h"
+#include "policy/grant.h"
 
 #define COMMAND_WIDTH 60
 
@@ -12,7 +12,10 @@ static char *tell_launch(json_object *host, json_object *guest UNUSED)
 	char digest[13];
 
 	return xasprintf(
-		"%s: %s (spec %s, %s)", json_get_string(host, "image", "engine's root"), command,
+		"%s: %s (spec %s, %s)",
+		json_get_string(host, "image",
+				json_get(host, "reads") ? "(no image)" : "(an engine's root)"),
+		command,
 		show_short_digest(json_get_string(json_get(host, "digests"), "spec", ""), digest),
 		json_get_bool(host, "emulated") ? "emulated" : "kvm");
 }
@@ -45,14 +48,39 @@ static char *tell_remove(json_object *host, json_object *guest UNUSED)
 	return xasprintf("by uid %lld", (long long)json_get_int(json_get(host, "by"), "uid", -1));
 }
 
+static char *tell_grant(json_object *host, json_object *guest UNUSED)
+{
+	const char *reason = json_get_string(host, "reason", "revoked");
+	autogrant struct grant grant = { 0 };
+	struct error err;
+
+	if (grant_from_json(json_get(host, "grant"), &(struct path_context){ 0 }, &grant, &err) < 0)
+		return NULL;
+
+	autofree char *flags = grant_to_flags(&grant);
+	return streq(reason, "revoked") ? take(flags) : xasprintf("%s (%s)", flags, reason);
+}
+
+static char *tell_path(json_object *host, json_object *guest UNUSED)
+{
+	long long count = json_get_int(host, "count", 1);
+
+	return xasprintf(count > 1 ? "%s (%lld times)" : "%s", json_get_string(host, "path", ""),
+			 count);
+}
+
 static void print_record(json_object *record)
 {
 	static const struct {
 		const char *kind;
 		char *(*tell)(json_object *host, json_object *guest);
 	} tellers[] = {
-		{ "launch", tell_launch },   { "exec", tell_exec },     { "exit", tell_exit },
-		{ "refusal", tell_refusal }, { "remove", tell_remove },
+		{ "launch", tell_launch },    { "exec", tell_exec },
+		{ "exit", tell_exit },        { "refusal", tell_refusal },
+		{ "remove", tell_remove },    { "grant", tell_grant },
+		{ "revoke", tell_grant },     { "mount.read", tell_path },
+		{ "mount.write", tell_path }, { "mount.denied", tell_path },
+		{ "apply", tell_path },       { "undo", tell_path },
 	};
 	const char *kind = json_get_string(record, "kind", "");
 	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));

@@ -5,6 +5,12 @@
 
 const struct option_spec json_option[] = { { "json", 0, NULL, "Print JSON" }, { NULL } };
 
+const struct option_spec list_options[] = {
+	{ "quiet", 'q', NULL, "Print only names" },
+	{ "json", 0, NULL, "Print JSON" },
+	{ NULL },
+};
+
 char *command_path(const char *collection, const char *name, const char *suffix)
 {
 	autofree char *encoded = client_encode(name);
@@ -39,6 +45,29 @@ int command_print(const char *path, const char *member, struct error *err)
 		return -err->code;
 	show_json(member ? json_get(reply, member) : reply);
 	return 0;
+}
+
+int command_list(const struct options *options, const char *collection, const char *const *headings,
+		 void (*add_row)(struct table *table, json_object *item), struct error *err)
+{
+	autofree char *path = xasprintf("/v1/%s", collection);
+	autojson json_object *reply = NULL;
+
+	if (options_has(options, "json"))
+		return command_print(path, collection, err);
+	if (client_call("GET", path, NULL, &reply, err) < 0)
+		return -err->code;
+	if (options_has(options, "quiet")) {
+		JSON_FOREACH(item, json_get(reply, collection))
+			show_line("%s", json_get_string(item.value, "name", ""));
+		return EXIT_SUCCESS;
+	}
+
+	struct table table = table_new(headings);
+	JSON_FOREACH(item, json_get(reply, collection))
+		add_row(&table, item.value);
+	table_print(&table);
+	return EXIT_SUCCESS;
 }
 
 int command_remove_each(const struct options *options, const char *collection, const char *suffix)

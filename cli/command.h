@@ -22,10 +22,13 @@ extern const struct command command_run, command_create, command_exec;
 extern const struct command command_ls, command_inspect, command_logs, command_rm;
 extern const struct command command_image_import, command_image_ls, command_image_inspect,
 	command_image_rm;
+extern const struct command command_stop, command_start, command_cp, command_diff, command_apply;
+extern const struct command command_grant, command_revoke, command_volume_ls, command_volume_rm;
+extern const struct command command_policy_check, command_policy_explain, command_policy_suggest;
 extern const struct command command_audit_show, command_audit_verify;
 extern const struct command command_setup, command_doctor, command_shutdown;
 
-extern const struct option_spec json_option[];
+extern const struct option_spec json_option[], list_options[];
 
 /* "/v1/COLLECTION/NAME" and then the suffix. */
 NEVER_NULL char *command_path(const char *collection, const char *name, const char *suffix);
@@ -34,5 +37,9 @@ int command_call_slowly(const char *method, const char *path, json_object *body,
 			json_object **result, struct error *err);
 /* Prints the JSON that a GET gives, or only that member of it if `member` is set. */
 int command_print(const char *path, const char *member, struct error *err);
+struct table;
+/* Prints a collection as a table, or as `list_options` ask. */
+int command_list(const struct options *options, const char *collection, const char *const *headings,
+		 void (*add_row)(struct table *table, json_object *item), struct error *err);
 /* DELETEs each argument, going on after a failure. */
 int command_remove_each(const struct options *options, const char *collection, const char *suffix);

@@ -85,7 +85,7 @@ static enum verdict check_namespaces(struct host *host UNUSED, struct error *fin
 	uname(&system);
 	if (mount_setattr(-1, "", 0, NULL, 0) < 0 && errno == ENOSYS) {
 		error_set(finding, ENODEV, "Linux %s lacks mount_setattr", system.release);
-		error_hint(finding, "use Linux 5.12 or later");
+		error_hint(finding, "use Linux 5.14 or later");
 		return BAD;
 	}
 

@@ -56,29 +56,23 @@ const struct command command_image_import = {
 	.run = import,
 };
 
-static int list(const struct options *options, struct error *err)
+static void add_row(struct table *table, json_object *image)
 {
-	autojson json_object *reply = NULL;
+	autofree char *age = show_age(json_get_string(image, "imported", ""));
 	char digest[13];
 
-	if (options_has(options, "json"))
-		return command_print("/v1/images", "images", err);
-	if (client_call("GET", "/v1/images", NULL, &reply, err) < 0)
-		return -err->code;
+	table_add(table, "%s", json_get_string(image, "name", ""));
+	table_add(table, "%s",
+		  show_short_digest(json_get_string(image, "digest", "(damaged)"), digest));
+	table_add(table, "%s", units_size(json_get_int(image, "size", 0)).text);
+	table_add(table, "%s", age);
+}
 
-	struct table table =
-		table_new((const char *[]){ "NAME", "DIGEST", "SIZE", "IMPORTED", NULL });
-	JSON_FOREACH(image, json_get(reply, "images")) {
-		autofree char *age = show_age(json_get_string(image.value, "imported", ""));
-
-		table_add(&table, "%s", json_get_string(image.value, "name", ""));
-		table_add(&table, "%s",
-			  show_short_digest(json_get_string(image.value, "digest", ""), digest));
-		table_add(&table, "%s", units_size(json_get_int(image.value, "size", 0)).text);
-		table_add(&table, "%s", age);
-	}
-	table_print(&table);
-	return EXIT_SUCCESS;
+static int list(const struct options *options, struct error *err)
+{
+	return command_list(options, "images",
+			    (const char *[]){ "NAME", "DIGEST", "SIZE", "IMPORTED", NULL }, add_row,
+			    err);
 }
 
 const struct command command_image_ls = {
@@ -86,7 +80,7 @@ const struct command command_image_ls = {
 	.arguments = "",
 	.summary = "List images",
 	.examples = "  sandboxctl image ls\n",
-	.options = { json_option },
+	.options = { list_options },
 	.run = list,
 };
 

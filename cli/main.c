@@ -11,14 +11,36 @@ static const struct {
 	const char *heading; /* starts a section of the help */
 	const struct command *command;
 } commands[] = {
-	{ "Sandboxes", &command_run },   { NULL, &command_create },
-	{ NULL, &command_exec },         { NULL, &command_ls },
-	{ NULL, &command_inspect },      { NULL, &command_logs },
-	{ NULL, &command_rm },           { "Images", &command_image_import },
-	{ NULL, &command_image_ls },     { NULL, &command_image_inspect },
-	{ NULL, &command_image_rm },     { "The record", &command_audit_show },
-	{ NULL, &command_audit_verify }, { "This host", &command_setup },
-	{ NULL, &command_doctor },       { NULL, &command_shutdown },
+	/* clang-format off */
+	{ "Sandboxes", &command_run },
+	{ NULL, &command_create },
+	{ NULL, &command_exec },
+	{ NULL, &command_cp },
+	{ NULL, &command_ls },
+	{ NULL, &command_inspect },
+	{ NULL, &command_logs },
+	{ NULL, &command_stop },
+	{ NULL, &command_start },
+	{ NULL, &command_rm },
+	{ "Workspaces", &command_diff },
+	{ NULL, &command_apply },
+	{ "What a sandbox may reach", &command_grant },
+	{ NULL, &command_revoke },
+	{ NULL, &command_policy_check },
+	{ NULL, &command_policy_explain },
+	{ NULL, &command_policy_suggest },
+	{ "Images", &command_image_import },
+	{ NULL, &command_image_ls },
+	{ NULL, &command_image_inspect },
+	{ NULL, &command_image_rm },
+	{ "Volumes", &command_volume_ls },
+	{ NULL, &command_volume_rm },
+	{ "The record", &command_audit_show },
+	{ NULL, &command_audit_verify },
+	{ "This host", &command_setup },
+	{ NULL, &command_doctor },
+	{ NULL, &command_shutdown },
+	/* clang-format on */
 };
 
 /* Lists the commands whose name starts with the prefix, and returns how many there are. */

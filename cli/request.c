@@ -1,9 +1,13 @@
 #include "cli/request.h"
 
+#include <libgen.h>
 #include <sys/ioctl.h>
 
 #include "common/strv.h"
 #include "common/terminal.h"
+
+/* Above the loader's own limit, whose error says more. */
+#define POLICY_FILE_LIMIT (16 * MIB)
 
 const struct option_spec launch_options[] = {
 	{ "name", 0, "NAME", "Name the sandbox" },
@@ -12,8 +16,18 @@ const struct option_spec launch_options[] = {
 	{ NULL },
 };
 
-/* All but "policy" are the flags of launch_policy_from_flag. */
+const struct option_spec grant_options[] = {
+	{ "mount", 0, "SRC:DST[:rw]",
+	  "Share a host folder or file, live; read-only unless it says rw" },
+	{ NULL },
+};
+
+/* These but "policy", and the grants, are the flags of launch_policy_from_flag. */
 const struct option_spec policy_options[] = {
+	{ "workspace", 0, "DIR",
+	  "Give it a private copy of a project at /workspace; see diff, apply" },
+	{ "volume", 0, "NAME:DST", "Attach a disk that outlives it" },
+	{ "policy", 0, "FILE", "Take grants and ceilings from a file; flags add to it" },
 	{ "memory", 'm', "SIZE", "Memory for the guest and its VMM together (default: 512M)" },
 	{ "cpus", 0, "N", "CPUs, such as 2 or 0.5 (default: 1)" },
 	{ "disk", 0, "SIZE", "Room for all that the guest writes (default: 4G)" },
@@ -41,21 +55,51 @@ struct path_context request_paths(void)
 	return (struct path_context){ getcwd(base, sizeof base), getenv("HOME") };
 }
 
-static bool is_policy_flag(const char *name)
+bool request_is_in(const struct option_spec *group, const char *name)
 {
-	for (const struct option_spec *spec = policy_options; spec->name; spec++)
-		if (streq(spec->name, name))
-			return true;
-	return false;
+	while (group->name && !streq(group->name, name))
+		group++;
+	return group->name != NULL;
+}
+
+int request_read_policy(const char *path, struct buf *text, char **base, struct error *err)
+{
+	autofree char *copy = xstrdup(path);
+
+	/* What comes from a pipe has no folder of its own. */
+	*base = after_prefix(path, "/dev/") ? getcwd(NULL, 0) : realpath(dirname(copy), NULL);
+	return file_read(AT_FDCWD, path, POLICY_FILE_LIMIT, text, err);
+}
+
+static int read_file(const char *path, struct launch_policy *policy, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+	autofree char *base = NULL;
+
+	if (request_read_policy(path, &text, &base, err) < 0)
+		return -err->code;
+
+	const char *bytes = buf_text(&text);
+	if (launch_policy_from_text(bytes, text.length,
+				    &(struct path_context){ base, request_paths().home }, policy,
+				    err) < 0)
+		return error_wrap(err, "%s", path);
+	return 0;
 }
 
 int request_policy(const struct options *options, struct launch_policy *policy, struct error *err)
 {
+	const struct option_use *end = options->uses + options->use_count;
 	const struct path_context paths = request_paths();
 
-	for (const struct option_use *use = options->uses; use < options->uses + options->use_count;
-	     use++)
-		if (is_policy_flag(use->name) &&
+	/* Files first, so that a flag wins wherever it stands. */
+	for (const struct option_use *use = options->uses; use < end; use++)
+		if (streq(use->name, "policy") && read_file(use->value, policy, err) < 0)
+			return -err->code;
+	for (const struct option_use *use = options->uses; use < end; use++)
+		if ((request_is_in(grant_options, use->name) ||
+		     request_is_in(policy_options, use->name)) &&
+		    !streq(use->name, "policy") &&
 		    launch_policy_from_flag(use->name, use->value, &paths, policy, err) < 0)
 			return -err->code;
 	return 0;

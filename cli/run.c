@@ -1,4 +1,5 @@
 /* The commands that start a process: run, create and exec. */
+#include "cli/changes.h"
 #include "cli/command.h"
 #include "cli/request.h"
 #include "cli/show.h"
@@ -19,6 +20,14 @@ static int report_exit(json_object *exit, struct error *err)
 	return (int)json_get_int(exit, "code", EXIT_OURS);
 }
 
+static void on_message(json_object *message)
+{
+	if (streq(json_get_string(message, "op", ""), "notice"))
+		show_notice(message);
+	else
+		show_progress(message);
+}
+
 static int run_attached(const char *path, json_object *body, const struct options *options,
 			struct error *err)
 {
@@ -31,7 +40,7 @@ static int run_attached(const char *path, json_object *body, const struct option
 		.terminal = terminal ? terminal_find() : -1,
 		.interactive = true,
 		.disarm = !terminal,
-		.notice = show_progress,
+		.notice = on_message,
 	};
 	int result =
 		client_session("POST", path, body, &channel, err) ?: session_attach(&session, err);
@@ -43,7 +52,13 @@ static int run_attached(const char *path, json_object *body, const struct option
 		terminal_make_raw();
 	result = session_run(&session, &exit, err);
 	terminal_restore();
-	return result < 0 ? result : report_exit(exit, err);
+	if (result < 0)
+		return result;
+
+	result = report_exit(exit, err);
+	if (json_get(json_get(body, "policy"), "workspace"))
+		changes_after_run(json_get_string(exit, "name", ""));
+	return result;
 }
 
 static int run(const struct options *options, struct error *err)
@@ -66,9 +81,11 @@ const struct command command_run = {
 	.arguments = "IMAGE [COMMAND...]",
 	.summary = "Run one task in a sealed sandbox, which is gone when it ends",
 	.examples = "  sandboxctl run busybox uname -a\n"
+		    "  sandboxctl run --workspace . py python3 fix.py\n"
 		    "  sandboxctl run -it --memory 256M busybox sh\n"
 		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
-	.options = { stdio_options, process_options, policy_options, launch_options, run_options },
+	.options = { stdio_options, process_options, grant_options, policy_options, launch_options,
+		     run_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,
@@ -101,7 +118,8 @@ const struct command command_create = {
 	.summary = "Start a sandbox that stays up for exec, or for as long as its command runs",
 	.examples = "  sandboxctl create --name dev busybox\n"
 		    "  sandboxctl create --name web py python3 -m http.server\n",
-	.options = { process_options, policy_options, launch_options, create_options },
+	.options = { process_options, grant_options, policy_options, launch_options,
+		     create_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,

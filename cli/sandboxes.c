@@ -1,10 +1,11 @@
-/* The commands that look at sandboxes and remove them. */
+/* The commands that look at sandboxes, and stop, start and remove them. */
 #include <inttypes.h>
 
 #include "cli/command.h"
 #include "cli/show.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "common/units.h"
 
 #define FOLLOW_INTERVAL_US 100000
 
@@ -17,7 +18,7 @@ static void add_row(struct table *table, json_object *sandbox)
 
 	table_add(table, "%s", json_get_string(sandbox, "name", ""));
 	table_add(table, json_get(sandbox, "exit") ? "%s (%s)" : "%s%.0s", status, outcome);
-	table_add(table, "%s", json_get_string(sandbox, "image", "(engine)"));
+	table_add(table, "%s", json_get_string(sandbox, "image", "-"));
 	table_add(table, "%s, %s", json_get_string(sandbox, "backend", ""),
 		  json_get_bool(sandbox, "emulated") ? "emulated" : "kvm");
 	table_add(table, "%s", age);
@@ -26,35 +27,18 @@ static void add_row(struct table *table, json_object *sandbox)
 
 static int list(const struct options *options, struct error *err)
 {
-	autojson json_object *reply = NULL;
+	static const char *const headings[] = { "NAME",    "STATUS",  "IMAGE", "BACKEND",
+						"CREATED", "COMMAND", NULL };
 
-	if (options_has(options, "json"))
-		return command_print("/v1/sandboxes", "sandboxes", err);
-	if (client_call("GET", "/v1/sandboxes", NULL, &reply, err) < 0)
-		return -err->code;
-
-	if (options_has(options, "quiet")) {
-		JSON_FOREACH(sandbox, json_get(reply, "sandboxes"))
-			show_line("%s", json_get_string(sandbox.value, "name", ""));
-		return EXIT_SUCCESS;
-	}
-	struct table table = table_new((const char *[]){ "NAME", "STATUS", "IMAGE", "BACKEND",
-							 "CREATED", "COMMAND", NULL });
-	JSON_FOREACH(sandbox, json_get(reply, "sandboxes"))
-		add_row(&table, sandbox.value);
-	table_print(&table);
-	return EXIT_SUCCESS;
+	return command_list(options, "sandboxes", headings, add_row, err);
 }
-
-static const struct option_spec list_options[] = { { "quiet", 'q', NULL, "Print only names" },
-						   { NULL } };
 
 const struct command command_ls = {
 	.name = "ls",
 	.arguments = "",
 	.summary = "List sandboxes",
 	.examples = "  sandboxctl ls\n",
-	.options = { list_options, json_option },
+	.options = { list_options },
 	.run = list,
 };
 
@@ -104,8 +88,8 @@ static int print_logs(const char *name, uint64_t *offset, struct error *err)
 	if (file_read_fd(channel.fd, 4 * OUTPUT_KEPT, log) < 0)
 		return error_sys(err, "cannot read the log");
 
-	const char *header = strstr(head, OUTPUT_OFFSET_HEADER ":");
-	uint64_t first = header ? strtoull(strchr(header, ':') + 1, NULL, 10) : 0;
+	autofree char *header = client_header(head, OUTPUT_OFFSET_HEADER);
+	uint64_t first = strtoull(header, NULL, 10);
 	if (first > MAX(*offset, sizeof(struct output_header)))
 		show_note("earlier output is not kept");
 	for (*offset = first; log->length >= sizeof record;
@@ -164,6 +148,54 @@ const struct command command_logs = {
 	.run = logs,
 };
 
+static int stop(const struct options *options, struct error *err)
+{
+	autofree char *path = command_path("sandboxes", options->args[0], "/stop");
+	autojson json_object *body = json_object_new_object();
+	uint64_t patience;
+
+	if (options_has(options, "timeout")) {
+		if (units_parse_duration(options_get(options, "timeout"), &patience, err) < 0)
+			return -err->code;
+		json_set_int(body, "patience_ms", (int64_t)patience);
+	}
+	return client_call("POST", path, body, NULL, err);
+}
+
+static const struct option_spec stop_options[] = {
+	{ "timeout", 't', "TIME", "Kill it if it has not exited after this long (default: 10s)" },
+	{ NULL },
+};
+
+const struct command command_stop = {
+	.name = "stop",
+	.arguments = "NAME",
+	.summary = "Stop a sandbox, keeping its files",
+	.examples = "  sandboxctl stop dev\n",
+	.options = { stop_options },
+	.least_args = 1,
+	.most_args = 1,
+	.run = stop,
+};
+
+static int start(const struct options *options, struct error *err)
+{
+	autofree char *path = command_path("sandboxes", options->args[0], "/start");
+	autojson json_object *sandbox = NULL;
+
+	return command_call_slowly("POST", path, NULL, &sandbox, err);
+}
+
+const struct command command_start = {
+	.name = "start",
+	.arguments = "NAME",
+	.summary = "Start a stopped sandbox again, with its files and the grants that it last had",
+	.examples = "  sandboxctl start dev\n",
+	.least_args = 1,
+	.most_args = 1,
+	.run = start,
+};
+
 static int remove_sandboxes(const struct options *options, struct error *err UNUSED)
 {
 	return command_remove_each(options, "sandboxes",
@@ -171,7 +203,7 @@ static int remove_sandboxes(const struct options *options, struct error *err UNU
 }
 
 static const struct option_spec remove_options[] = {
-	{ "force", 'f', NULL, "Kill it first if it is running" },
+	{ "force", 'f', NULL, "Kill it if it is running, and discard unapplied changes" },
 	{ NULL },
 };
 

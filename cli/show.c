@@ -87,6 +87,16 @@ void show_note(const char *format, ...)
 	fprintf(stderr, "sandboxctl: %s\n", text);
 }
 
+void show_notice(json_object *message)
+{
+	autofree char *text = text_escape(json_get_string(message, "text", ""));
+	autofree char *hint = text_escape(json_get_string(message, "hint", ""));
+	const char *end = isatty(STDERR_FILENO) ? "\r\n" : "\n";
+
+	fprintf(stderr, "sandboxctl: %s%s%s%s%s", text, end, *hint ? "  " : "", hint,
+		*hint ? end : "");
+}
+
 void show_json(json_object *value)
 {
 	autofree char *text = text_to_utf8_json(json_pretty(value));

@@ -19,6 +19,8 @@ void table_print(struct table *table);
 PRINTF(1) void show_line(const char *format, ...);
 /* To standard error, after our name. */
 PRINTF(1) void show_note(const char *format, ...);
+/* A "notice" message, which may come while the terminal is the guest's. */
+void show_notice(json_object *message);
 void show_json(json_object *value);
 
 /* One updating line, if standard error is a terminal. NULL clears it. */

@@ -9,14 +9,14 @@
 /* Above the loader's own limit, whose error says more. */
 #define FILE_LIMIT (16 * MIB)
 
-static char *resolve(const char *path)
+char *node_resolve(const char *path)
 {
 	return realpath(path, NULL);
 }
 
 static char *resolve_or_keep(const char *path)
 {
-	return path && path[0] == '/' ? resolve(path) ?: xstrdup(path) : NULL;
+	return path && path[0] == '/' ? node_resolve(path) ?: xstrdup(path) : NULL;
 }
 
 static char **own_paths(void)
@@ -36,37 +36,74 @@ static char **own_paths(void)
 	return own;
 }
 
-int node_load(struct node_policy **node, struct error *err)
+struct host {
+	char *file, *home, *temporary;
+	char **own;
+	struct node_facts facts;
+};
+
+static void learn_host(struct host *host)
 {
-	autofree char *file = xasprintf("%s/node-policy.json", sandboxd.home.config);
-	autofree char *home = resolve_or_keep(getenv("HOME"));
-	autofree char *temporary = resolve_or_keep(getenv("TMPDIR")) ?: resolve_or_keep("/tmp");
-	autostrv char **own = own_paths();
-	autobuf struct buf text = { 0 };
-	const struct node_facts facts = {
-		.file = file,
-		.home = home,
-		.temporary = temporary,
-		.own_paths = own,
+	host->file = xasprintf("%s/node-policy.json", sandboxd.home.config);
+	host->home = resolve_or_keep(getenv("HOME"));
+	host->temporary = resolve_or_keep(getenv("TMPDIR")) ?: resolve_or_keep("/tmp");
+	host->own = own_paths();
+	host->facts = (struct node_facts){
+		.file = host->file,
+		.home = host->home,
+		.temporary = host->temporary,
+		.own_paths = host->own,
 		.memory = (uint64_t)get_phys_pages() * getpagesize(),
 		.cpus = get_nprocs(),
 	};
-	int found = file_read(AT_FDCWD, file, FILE_LIMIT, &text, err);
+}
+
+static void forget_host(struct host *host)
+{
+	free(host->file);
+	free(host->home);
+	free(host->temporary);
+	strv_free(&host->own);
+}
+
+int node_load(struct node_policy **node, struct error *err)
+{
+	CLEANUP(forget_host) struct host host;
+	autobuf struct buf text = { 0 };
 	struct stat link;
 
+	learn_host(&host);
+	int found = file_read(AT_FDCWD, host.file, FILE_LIMIT, &text, err);
 	/* A link that leads nowhere is a policy that we cannot read, not the lack of one. */
-	if (found < 0 && (found != -ENOENT || lstat(file, &link) == 0))
+	if (found < 0 && (found != -ENOENT || lstat(host.file, &link) == 0))
 		return found;
-	if (node_policy_from_text(found < 0 ? NULL : buf_text(&text), text.length, &facts, node,
-				  err) < 0)
-		return error_wrap(err, "%s", file);
-	node_policy_resolve(*node, resolve);
+	const char *bytes = found < 0 ? NULL : buf_text(&text);
+	if (node_policy_from_text(bytes, text.length, &host.facts, node, err) < 0)
+		return error_wrap(err, "%s", host.file);
+	node_policy_resolve(*node, node_resolve);
 	return 0;
 }
 
-int node_resolve_source(char **path, bool allow_file, struct error *err)
+int node_check_file(const struct policy_check_request *request, json_object **out,
+		    struct error *err)
 {
-	autofree char *resolved = resolve(*path);
+	CLEANUP(forget_host) struct host host;
+	autonode struct node_policy *node = NULL;
+
+	learn_host(&host);
+	/* The node's own file may be the one that is broken, and is being checked. */
+	node_load(&node, err);
+
+	struct policy_check_request whole = *request;
+	whole.facts = &host.facts;
+	whole.node = node;
+	whole.resolve = node_resolve;
+	return policy_check(&whole, out, err);
+}
+
+static int resolve_source(char **path, bool allow_file, struct error *err)
+{
+	autofree char *resolved = node_resolve(*path);
 	struct stat status;
 
 	if (!resolved || stat(resolved, &status) < 0)
@@ -82,15 +119,42 @@ int node_resolve_source(char **path, bool allow_file, struct error *err)
 	return 0;
 }
 
+static int resolve_grant(struct grant *grant, struct error *err)
+{
+	return grant->kind == GRANT_MOUNT ? resolve_source(&grant->source, true, err) : 0;
+}
+
+int node_admit_grant(struct grant *grant, struct error *err)
+{
+	autonode struct node_policy *node = NULL;
+
+	if (node_load(&node, err) < 0 || resolve_grant(grant, err) < 0)
+		return -err->code;
+	return policy_admit_grant(node, grant, err);
+}
+
+int node_admit_write(const char *folder, struct error *err)
+{
+	autonode struct node_policy *node = NULL;
+	autofree char *resolved = xstrdup(folder);
+
+	if (node_load(&node, err) < 0 || resolve_source(&resolved, false, err) < 0)
+		return -err->code;
+	if (!streq(resolved, folder))
+		return error_set(err, EPERM, "%s now leads somewhere else: to %s", folder,
+				 resolved);
+	return policy_admit_path(node, folder, true, err);
+}
+
 int node_admit(struct launch_policy *launch, struct error *err)
 {
 	autonode struct node_policy *node = NULL;
 
 	if (node_load(&node, err) < 0 ||
-	    (launch->workspace && node_resolve_source(&launch->workspace, false, err) < 0))
+	    (launch->workspace && resolve_source(&launch->workspace, false, err) < 0))
 		return -err->code;
 	for (size_t i = 0; i < launch->grant_count; i++)
-		if (node_resolve_source(&launch->grants[i].source, true, err) < 0)
+		if (resolve_grant(&launch->grants[i], err) < 0)
 			return -err->code;
 	node_policy_fill_defaults(node, &launch->ceilings);
 	return policy_admit(node, launch, err);

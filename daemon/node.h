@@ -1,10 +1,17 @@
 /* The node policy, as it stands on disk now. These block. */
 #pragma once
 
-#include "policy/node.h"
+#include "policy/explain.h"
+
+path_resolver node_resolve;
 
 int node_load(struct node_policy **node, struct error *err);
-/* Replaces a host path with where it leads. It must be a folder or, if allowed, a regular file. */
-int node_resolve_source(char **path, bool allow_file, struct error *err);
+/* policy_check, with the node's part of the request filled in. */
+int node_check_file(const struct policy_check_request *request, json_object **out,
+		    struct error *err);
+
 /* Resolves the launch's host paths, fills in the default ceilings, and admits it or not. */
 int node_admit(struct launch_policy *launch, struct error *err);
+int node_admit_grant(struct grant *grant, struct error *err);
+/* For writing to a workspace's folder, which must still be where it was. */
+int node_admit_write(const char *folder, struct error *err);

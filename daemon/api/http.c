@@ -75,7 +75,7 @@ void http_send_file(struct exchange *exchange, const struct request_file *file)
 
 	if (response && file->header)
 		MHD_add_response_header(response, file->header, file->value);
-	answer(exchange, MHD_HTTP_OK, response, file->type);
+	answer(exchange, file->status ?: MHD_HTTP_OK, response, file->type);
 }
 
 /* From here on the connection is ours alone. */

@@ -30,6 +30,8 @@ static int import(const struct request *request, struct answer *answer, struct e
 		return -err->code;
 	if (json_get_string(request->body, "source", "")[0] != '/')
 		return error_set(err, EINVAL, "\"source\" must be an absolute path");
+	if (store_check_name(json_get_string(request->body, "name", ""), err) < 0)
+		return -err->code;
 	json_set_string(request->body, "store", sandboxd.store);
 	if (helper_run(&helper, &answer->json, err) == 0)
 		return 0;

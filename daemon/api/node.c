@@ -48,6 +48,28 @@ void api_shut_down(struct request *request)
 	uv_timer_start(&timer, on_farewell_sent, FAREWELL_MS, 0);
 }
 
+struct log_reading {
+	struct request *request;
+	int (*produce)(const struct request *request, struct answer *answer, struct error *err);
+};
+
+static void on_log_settled(void *context, const struct error *err UNUSED)
+{
+	autofree struct log_reading *reading = context;
+
+	request_answer_later(reading->request, audit_copy_extent(), reading->produce);
+}
+
+void api_answer_from_log(struct request *request,
+			 int (*produce)(const struct request *request, struct answer *answer,
+					struct error *err))
+{
+	struct log_reading *reading = xcalloc(1, sizeof *reading);
+
+	*reading = (struct log_reading){ request, produce };
+	audit_after(NULL, on_log_settled, reading);
+}
+
 static int copy_line(void *context, json_object *record UNUSED, const char *line, size_t length,
 		     struct error *err)
 {
@@ -79,7 +101,7 @@ static int read_audit(const struct request *request, struct answer *answer, stru
 
 void api_read_audit(struct request *request)
 {
-	request_answer_later(request, audit_copy_extent(), read_audit);
+	api_answer_from_log(request, read_audit);
 }
 
 static int verify_audit(const struct request *request, struct answer *answer, struct error *err)
@@ -94,5 +116,5 @@ static int verify_audit(const struct request *request, struct answer *answer, st
 
 void api_verify_audit(struct request *request)
 {
-	request_answer_later(request, audit_copy_extent(), verify_audit);
+	api_answer_from_log(request, verify_audit);
 }

@@ -6,7 +6,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/helper.h"
+#include "common/helper.h"
 #include "daemon/worker.h"
 
 struct request {
@@ -19,6 +19,7 @@ struct request {
 	/* For whoever holds the request. */
 	LIST_ENTRY(request) entry;
 	void *context;
+	void (*retry)(struct request *request);
 
 	/* Private. */
 	struct exchange *exchange;
@@ -34,6 +35,7 @@ struct request_file {
 	uint64_t offset, size;
 	const char *type;
 	const char *header, *value; /* optional */
+	unsigned status;            /* 0 for 200 */
 };
 
 /* Not for a session. */

@@ -8,6 +8,13 @@ static const struct route routes[] = {
 	{ "GET", "/v1/audit", api_read_audit },
 	{ "GET", "/v1/audit/verification", api_verify_audit },
 
+	{ "POST", "/v1/policy/check", api_check_policy },
+	{ "POST", "/v1/policy/explain", api_explain_policy },
+	{ "GET", "/v1/policy/suggestions/*", api_suggest_policy },
+
+	{ "GET", "/v1/volumes", api_list_volumes },
+	{ "DELETE", "/v1/volumes/*", api_remove_volume },
+
 	{ "GET", "/v1/images", api_list_images },
 	{ "POST", "/v1/images", api_import_image, SESSION_OPTIONAL },
 	{ "GET", "/v1/images/**", api_inspect_image },
@@ -20,6 +27,17 @@ static const struct route routes[] = {
 	{ "DELETE", "/v1/sandboxes/*", api_remove_sandbox },
 	{ "POST", "/v1/sandboxes/*/exec", api_exec, SESSION_REQUIRED },
 	{ "GET", "/v1/sandboxes/*/logs", api_read_logs },
+	{ "POST", "/v1/sandboxes/*/stop", api_stop_sandbox },
+	{ "POST", "/v1/sandboxes/*/start", api_start_sandbox, SESSION_OPTIONAL },
+
+	{ "GET", "/v1/sandboxes/*/grants", api_list_grants },
+	{ "POST", "/v1/sandboxes/*/grants", api_grant },
+	{ "POST", "/v1/sandboxes/*/revocations", api_revoke },
+
+	{ "GET", "/v1/sandboxes/*/changes", api_count_changes },
+	{ "POST", "/v1/sandboxes/*/diff", api_diff },
+	{ "POST", "/v1/sandboxes/*/apply", api_apply },
+	{ "POST", "/v1/sandboxes/*/undo", api_undo },
 };
 
 static bool matches(const char *pattern, const char *path, char **target)

@@ -25,6 +25,19 @@ void api_shut_down(struct request *request);
 void api_read_audit(struct request *request);
 void api_verify_audit(struct request *request);
 
+/* For handlers: request_answer_later, whose context is the log's extent with all that is under way.
+ */
+void api_answer_from_log(struct request *request,
+			 int (*produce)(const struct request *request, struct answer *answer,
+					struct error *err));
+
+void api_check_policy(struct request *request);
+void api_explain_policy(struct request *request);
+void api_suggest_policy(struct request *request);
+
+void api_list_volumes(struct request *request);
+void api_remove_volume(struct request *request);
+
 void api_list_images(struct request *request);
 void api_import_image(struct request *request);
 void api_inspect_image(struct request *request);
@@ -37,3 +50,16 @@ void api_inspect_sandbox(struct request *request);
 void api_remove_sandbox(struct request *request);
 void api_exec(struct request *request);
 void api_read_logs(struct request *request);
+void api_stop_sandbox(struct request *request);
+void api_start_sandbox(struct request *request);
+
+void api_list_grants(struct request *request);
+void api_grant(struct request *request);
+void api_revoke(struct request *request);
+
+void api_count_changes(struct request *request);
+void api_diff(struct request *request);
+void api_apply(struct request *request);
+void api_undo(struct request *request);
+/* For api_remove_sandbox. */
+void api_remove_if_unchanged(struct request *request);

@@ -57,7 +57,7 @@ static void conclude(struct item *item, const struct error *failure)
 
 	if (!failure && item->spooled)
 		unlinkat(sandboxd.spool, item->spooled, 0);
-	if (failure && !item->deadline) {
+	if (failure && !item->deadline && item->entry) {
 		audit.spool_in_use = true;
 		if (!item->spooled && spool_add(sandboxd.spool, item->entry, &err) < 0) {
 			error_wrap(&err, "the record %s is lost", json_text(item->entry));
@@ -129,8 +129,12 @@ static void start_batch(uv_timer_t *timer UNUSED)
 	}
 	audit.batch_head = audit.durable.head;
 	STAILQ_FOREACH(item, &audit.writing, next)
-	chain_append(&audit.batch_head, item->entry, &audit.batch);
-	commit_start(audit.fd, &audit.batch, (off_t)audit.durable.size, on_committed);
+	if (item->entry)
+		chain_append(&audit.batch_head, item->entry, &audit.batch);
+	if (audit.batch.length == 0)
+		end_batch(NULL);
+	else
+		commit_start(audit.fd, &audit.batch, (off_t)audit.durable.size, on_committed);
 }
 
 static struct item *submit(json_object *entry, audit_done *done, void *context)

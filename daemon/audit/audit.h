@@ -25,7 +25,8 @@ typedef void audit_done(void *context, const struct error *err);
  * returning.
  */
 void audit_before(json_object *entry, audit_done *done, void *context);
-/* For what has happened: one try, then the spool. `done` may be NULL, and always gets NULL. */
+/* For what has happened: one try, then the spool. `done` may be NULL, and always gets NULL.
+ * With no entry, it only waits for the records before it. */
 void audit_after(json_object *entry, audit_done *done, void *context);
 
 /* Moves spooled records into the log. */

@@ -1,6 +1,7 @@
 #include "daemon/sandbox/disk.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "common/file.h"
@@ -53,7 +54,7 @@ int disk_create(const char *path, uint64_t size, bool durable, struct error *err
 	autoclose int fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	int result;
 
-	if (fd < 0 || ftruncate(fd, (off_t)(size / BLOCK * BLOCK)) < 0)
+	if (fd < 0 || flock(fd, LOCK_EX) < 0 || ftruncate(fd, (off_t)(size / BLOCK * BLOCK)) < 0)
 		result = error_sys(err, "cannot create %s", path);
 	else
 		result = format(draft, durable, err);
@@ -63,4 +64,19 @@ int disk_create(const char *path, uint64_t size, bool durable, struct error *err
 	if (result < 0)
 		unlink(draft);
 	return result < 0 ? result : take_fd(&fd);
+}
+
+int disk_open(const char *path, unsigned patience_ms, struct error *err)
+{
+	const unsigned step_ms = 10;
+	autoclose int fd = open(path, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_sys(err, "cannot open %s", path);
+	for (unsigned waited = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; waited += step_ms) {
+		if (waited >= patience_ms)
+			return error_set(err, EBUSY, "%s is in use by another guest", path);
+		usleep(step_ms * 1000);
+	}
+	return take_fd(&fd);
 }

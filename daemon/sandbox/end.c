@@ -56,6 +56,8 @@ static void finish(struct ending *ending, const struct error *err)
 	shim_dismiss(ending->shim);
 	if (!ending->report && !err)
 		sandbox_free(sandbox);
+	else if (!sandbox->busy)
+		sandbox_resume(sandbox);
 	free(ending->report);
 	free(ending);
 	recover_note_progress();
@@ -78,11 +80,7 @@ static int keep_or_remove(struct work *work, struct error *err)
 		unlinkat(folder, FILE_EXIT, 0);
 		return result;
 	}
-	/* Without this file, what remains is nothing but a leftover. */
-	unlinkat(folder, FILE_SANDBOX, 0);
-	return file_remove_tree(AT_FDCWD, ending->folder) < 0
-		       ? error_sys(err, "cannot remove %s", ending->folder)
-		       : 0;
+	return sandbox_remove_files(ending->sandbox->id, err);
 }
 
 static void on_settled(struct work *work, const struct error *err)
@@ -109,8 +107,10 @@ static void on_exit_recorded(void *context, const struct error *err UNUSED)
 {
 	struct ending *ending = context;
 	const struct sandbox *sandbox = ending->sandbox;
+	bool changed = sandbox->plan.policy.workspace &&
+		       !json_get_bool(sandbox->exit, "workspace_untouched");
 
-	if (sandbox->plan.keep && sandbox->has_run && !sandbox->doomed)
+	if ((sandbox->plan.keep || changed) && sandbox->has_run && !sandbox->doomed)
 		ending->report = xasprintf("{\"version\":%d,\"exit\":%s}\n", HANDOVER_VERSION,
 					   json_text(sandbox->exit));
 	worker_start(&ending->work, keep_or_remove, on_settled);

@@ -4,10 +4,12 @@
 #include <sys/socket.h>
 
 #include "common/channel.h"
+#include "common/handover.h"
 #include "daemon/audit/audit.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/prepare.h"
 #include "daemon/sandbox/shim.h"
+#include "daemon/sandbox/workspace.h"
 
 struct launch {
 	struct sandbox *sandbox;
@@ -28,19 +30,25 @@ static void destroy(struct launch *launch)
 
 static int remove_folder(struct work *work, struct error *err)
 {
-	const char *folder = container_of(work, struct launch, work)->preparation.folder;
+	const struct preparation *preparation =
+		&container_of(work, struct launch, work)->preparation;
 
-	return file_remove_tree(AT_FDCWD, folder) < 0 ? error_sys(err, "cannot remove %s", folder)
-						      : 0;
+	return preparation->again ? 0 : sandbox_remove_files(preparation->id, err);
 }
 
 static void answer_refusal(void *context, const struct error *err UNUSED)
 {
 	struct launch *launch = context;
+	struct sandbox *sandbox = launch->sandbox;
+	bool again = launch->preparation.again;
 
+	file_close_all(&launch->preparation.fds);
 	request_fail(launch->request, &launch->failure);
-	sandbox_free(launch->sandbox);
 	destroy(launch);
+	if (again)
+		sandbox_resume(sandbox);
+	else
+		sandbox_free(sandbox);
 }
 
 static void on_folder_removed(struct work *work, const struct error *err)
@@ -104,7 +112,6 @@ static int start_shim(struct launch *launch, struct error *err)
 	json_set_string(message, "sandbox", sandbox->id);
 	json_set(message, "plan", plan_to_json(&sandbox->plan));
 	json_set(message, "machine", take(preparation->machine));
-	json_set_bool(message, "persistent", sandbox->plan.keep);
 	json_set_bool(message, "await_client", launch->mode == LAUNCH_ATTACHED);
 	shim_send(sandbox, message, (const void *)preparation->fds.data,
 		  preparation->fds.length / sizeof(int));
@@ -120,6 +127,17 @@ static void on_starter_gone(struct request *request)
 		shim_destroy(sandbox);
 }
 
+static void forget_last_run(struct sandbox *sandbox)
+{
+	autofree char *path = xasprintf("%s/" FILE_STOPPED, sandbox->folder);
+
+	workspace_note_restart(sandbox->folder);
+	unlink(path);
+	json_free(&sandbox->facts);
+	json_free(&sandbox->state);
+	json_free(&sandbox->exit);
+}
+
 static void on_recorded(void *context, const struct error *failure)
 {
 	struct launch *launch = context;
@@ -130,6 +148,8 @@ static void on_recorded(void *context, const struct error *failure)
 		refuse(launch, failure);
 		return;
 	}
+	if (launch->preparation.again)
+		forget_last_run(sandbox);
 	plan_free(&sandbox->plan);
 	sandbox->plan = launch->preparation.plan;
 	launch->preparation.plan = (struct plan){ 0 };
@@ -147,6 +167,7 @@ static void on_recorded(void *context, const struct error *failure)
 		request_on_hangup(launch->request, on_starter_gone);
 	}
 	destroy(launch);
+	sandbox_resume(sandbox);
 }
 
 static json_object *launch_entry(const struct launch *launch)
@@ -159,6 +180,7 @@ static json_object *launch_entry(const struct launch *launch)
 	json_set(entry, "host", host);
 	json_set_string(host, "image", plan->image);
 	json_set_string(host, "container", plan->engine.id);
+	json_set_string(host, "reads", plan->reads);
 	json_copy(host, preparation->facts, "digests");
 	json_copy(host, preparation->facts, "backend");
 	json_copy(host, preparation->facts, "emulated");
@@ -192,6 +214,11 @@ static int check_plan(const struct plan *plan, enum launch_mode mode, struct err
 {
 	if (plan->engine.id && (mode != LAUNCH_ATTACHED || plan->keep))
 		return error_set(err, EINVAL, "an engine's container is a run, and is not kept");
+	const struct sandbox *owner = plan->reads ? sandbox_find(plan->reads) : NULL;
+
+	if (plan->reads &&
+	    !(owner && streq(owner->id, plan->reads) && owner->busy && !owner->shim && !plan->keep))
+		return error_set(err, EINVAL, "\"reads\" is for the daemon's own use");
 	if (plan->name && sandbox_find(plan->name)) {
 		error_set(err, EEXIST, "there is already a sandbox named %s", plan->name);
 		return error_hint(err, "choose another name, or remove it: sandboxctl rm -f %s",
@@ -208,8 +235,37 @@ static char *choose_name(const struct plan *plan, const char *id)
 	if (container && plan_check_name(container, &err) == 0 && !sandbox_find(container))
 		return xstrdup(container);
 
-	autofree char *name = xasprintf("task-%.6s", id);
+	autofree char *name = xasprintf("%s-%.6s", plan->reads ? "reader" : "task", id);
 	return sandbox_find(name) ? xstrdup(id) : take(name);
+}
+
+static void begin(struct launch *launch, struct sandbox *sandbox, struct request *request)
+{
+	launch->sandbox = sandbox;
+	launch->request = request;
+	launch->preparation.id = sandbox->id;
+	launch->preparation.folder = sandbox->folder;
+	launch->preparation.client = request->fd;
+	launch->preparation.progress = request->session;
+	sandbox->busy = true;
+	worker_start(&launch->work, prepare, on_prepared);
+}
+
+void launch_again(struct request *request, struct sandbox *sandbox)
+{
+	struct launch *launch = xcalloc(1, sizeof *launch);
+	struct preparation *preparation = &launch->preparation;
+	struct error err;
+
+	/* The worker gets copies of its own. */
+	if (sandbox_load(sandbox->folder, &preparation->plan, &preparation->facts, &err) < 0) {
+		request_fail(request, &err);
+		destroy(launch);
+		return;
+	}
+	launch->mode = LAUNCH_DETACHED;
+	preparation->again = true;
+	begin(launch, sandbox, request);
 }
 
 void launch_new(struct request *request, enum launch_mode mode)
@@ -228,13 +284,6 @@ void launch_new(struct request *request, enum launch_mode mode)
 	struct sandbox *sandbox = sandbox_add(NULL);
 	plan->name = plan->name ?: choose_name(plan, sandbox->id);
 	sandbox->plan.name = xstrdup(plan->name);
-
-	launch->sandbox = sandbox;
-	launch->request = request;
 	launch->mode = mode;
-	launch->preparation.id = sandbox->id;
-	launch->preparation.folder = sandbox->folder;
-	launch->preparation.client = request->fd;
-	launch->preparation.progress = request->session;
-	worker_start(&launch->work, prepare, on_prepared);
+	begin(launch, sandbox, request);
 }

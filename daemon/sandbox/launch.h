@@ -10,3 +10,5 @@ enum launch_mode {
 
 /* The request's body is the plan. */
 void launch_new(struct request *request, enum launch_mode mode);
+/* Starts a stopped sandbox on its own disks, under the node policy of the moment. */
+void launch_again(struct request *request, struct sandbox *sandbox);

@@ -1,6 +1,7 @@
 #include "daemon/sandbox/prepare.h"
 
-#include <sys/stat.h>
+#include <signal.h>
+#include <time.h>
 
 #include "common/channel.h"
 #include "common/handover.h"
@@ -10,11 +11,17 @@
 #include "daemon/node.h"
 #include "daemon/sandbox/disk.h"
 #include "daemon/sandbox/sandbox.h"
+#include "daemon/sandbox/volume.h"
+#include "daemon/sandbox/workspace.h"
+#include "images/snapshot.h"
 #include "images/store.h"
+#include "policy/grant.h"
 
 #define MANIFEST_VERSION 1
 #define SPEC_VERSION 1
 #define ENGINE_ROOT "root"
+#define GRANTS_LIMIT (16 * MIB)
+#define DISK_PATIENCE_MS 10000
 
 /* Adds a descriptor for the shim, or passes an error on. */
 static int add_fd(struct preparation *preparation, int fd)
@@ -41,8 +48,39 @@ static void add_disk(const struct preparation *preparation, size_t files, bool w
 	json_object_array_add(json_get(preparation->machine, "disks"), disk);
 }
 
+/* A sandbox that starts again has the grants that it had last, so a revoked one stays revoked. */
+static int restore_grants(struct preparation *preparation, struct error *err)
+{
+	struct launch_policy *policy = &preparation->plan.policy;
+	autofree char *path = xasprintf("%s/" FILE_GRANTS, preparation->folder);
+	autojson json_object *stored = NULL;
+	int result =
+		json_load_versioned(AT_FDCWD, path, GRANTS_LIMIT, HANDOVER_VERSION, &stored, err);
+
+	if (result < 0 && result != -ENOENT)
+		return result;
+	while (policy->grant_count > 0)
+		grant_free(&policy->grants[--policy->grant_count]);
+	policy->grants = xreallocarray(policy->grants, json_length(json_get(stored, "grants")),
+				       sizeof *policy->grants);
+
+	JSON_FOREACH(entry, json_get(stored, "grants")) {
+		struct grant *grant = &policy->grants[policy->grant_count];
+
+		if (grant_from_json(entry.value, &(struct path_context){ 0 }, grant, err) < 0)
+			return error_wrap(err, "%s", path);
+		if (grant->expires_at_ms && grant->expires_at_ms / 1000 <= time(NULL))
+			grant_free(grant);
+		else
+			policy->grant_count++;
+	}
+	return 0;
+}
+
 static int admit(struct preparation *preparation, struct error *err)
 {
+	if (preparation->again && restore_grants(preparation, err) < 0)
+		return -err->code;
 	return node_admit(&preparation->plan.policy, err);
 }
 
@@ -76,7 +114,9 @@ static int make_folder(struct preparation *preparation, struct error *err)
 	if (add_fd(preparation, file_make_folder(AT_FDCWD, preparation->folder, 0700, err)) < 0)
 		return -err->code;
 	errno = -add_fd(preparation, channel_listen(preparation->folder, HOME_SHIM_SOCKET));
-	return errno ? error_sys(err, "cannot listen in %s", preparation->folder) : 0;
+	if (errno || add_fd(preparation, fcntl(sandboxd.spool, F_DUPFD_CLOEXEC, 0)) < 0)
+		return error_sys(err, "cannot listen in %s", preparation->folder);
+	return 0;
 }
 
 static int verify_guest(struct preparation *preparation, struct error *err)
@@ -127,33 +167,99 @@ static int pack_root(const struct preparation *preparation, const char *store, s
 		       : 0;
 }
 
+static int add_image(struct preparation *preparation, const char *store, const char *reference,
+		     const char *role, struct image *image, struct error *err)
+{
+	if (image_open(store, reference, image, err) < 0)
+		return -err->code;
+	for (size_t i = 0; i < image->extent_count; i++)
+		add_fd(preparation, take_fd(&image->extents[i].fd));
+	add_disk(preparation, image->extent_count, false, false);
+	add_digest(preparation, role, &image->digest);
+	return 0;
+}
+
 static int open_image(struct preparation *preparation, struct error *err)
 {
 	struct plan *plan = &preparation->plan;
 	autofree char *own_store = xasprintf("%s/" ENGINE_ROOT, preparation->folder);
-	struct image image;
+	autofree char *held = store_held_name(preparation->id);
+	const char *reference = preparation->again ? held : plan->image ?: ENGINE_ROOT;
+	CLEANUP(image_close) struct image image = { 0 };
 
+	if (plan->reads) {
+		add_disk(preparation, 0, false, false);
+		return plan_complete(plan, NULL, err);
+	}
 	if ((plan->engine.id && pack_root(preparation, own_store, err) < 0) ||
-	    image_open(plan->image ? sandboxd.store : own_store, plan->image ?: ENGINE_ROOT, &image,
-		       err) < 0)
+	    add_image(preparation, plan->image ? sandboxd.store : own_store, reference, "image",
+		      &image, err) < 0)
 		return -err->code;
 
-	for (size_t i = 0; i < image.extent_count; i++)
-		add_fd(preparation, take_fd(&image.extents[i].fd));
-	add_disk(preparation, image.extent_count, false, false);
-	add_digest(preparation, "image", &image.digest);
-	int result = plan_complete(plan, image.config, err);
-	image_close(&image);
-	return result;
+	int stop_signal = units_parse_signal(json_get_string(image.config, "StopSignal", ""));
+	json_set_int(preparation->facts, "stop_signal", stop_signal > 0 ? stop_signal : SIGTERM);
+	if (preparation->again)
+		return 0;
+	if (plan->keep && store_hold(sandboxd.store, &image.digest, preparation->id, err) < 0)
+		return -err->code;
+	return plan_complete(plan, image.config, err);
 }
 
-static int make_scratch(struct preparation *preparation, struct error *err)
+static char *path_of_disk(const struct preparation *preparation, const char *name)
+{
+	return xasprintf("%s/%s/%s", sandboxd.sandboxes, preparation->plan.reads ?: preparation->id,
+			 name);
+}
+
+static int open_scratch(struct preparation *preparation, struct error *err)
 {
 	const struct plan *plan = &preparation->plan;
-	autofree char *path = xasprintf("%s/" FILE_SCRATCH, preparation->folder);
+	autofree char *path = path_of_disk(preparation, FILE_SCRATCH);
+	/* The guest asks for a journal whenever any of its disks lasts. */
+	bool durable = plan_is_persistent(plan) || plan->policy.volume_count > 0;
 
-	add_disk(preparation, 1, true, plan->keep);
-	return add_fd(preparation, disk_create(path, plan->policy.ceilings.disk, plan->keep, err));
+	add_disk(preparation, 1, true, durable);
+	return add_fd(preparation,
+		      preparation->again || plan->reads
+			      ? disk_open(path, DISK_PATIENCE_MS, err)
+			      : disk_create(path, plan->policy.ceilings.disk, durable, err));
+}
+
+static int open_workspace(struct preparation *preparation, struct error *err)
+{
+	const struct plan *plan = &preparation->plan;
+	const struct helper client = { .client = preparation->client,
+				       .progress = preparation->progress };
+	autofree char *store = path_of_disk(preparation, WORKSPACE_SNAPSHOT);
+	CLEANUP(image_close) struct image image = { 0 };
+	json_object *packed = NULL;
+
+	if (!plan->policy.workspace && !plan->reads) {
+		add_disk(preparation, 0, false, false);
+		return 0;
+	}
+	if (plan->policy.workspace && !preparation->again &&
+	    workspace_snapshot(plan->policy.workspace, preparation->folder, &client, &packed, err) <
+		    0)
+		return -err->code;
+	json_set(preparation->facts, "workspace", packed);
+	return add_image(preparation, store, SNAPSHOT_IMAGE, "workspace", &image, err);
+}
+
+static int open_volumes(struct preparation *preparation, struct error *err)
+{
+	const struct launch_policy *policy = &preparation->plan.policy;
+
+	for (size_t i = 0; i < policy->volume_count; i++) {
+		if (add_fd(preparation,
+			   volume_open(policy->volumes[i].name, policy->ceilings.disk, err)) < 0)
+			return -err->code;
+		add_disk(preparation, 1, true, true);
+	}
+	if (preparation->fds.length / sizeof(int) > CHANNEL_MAX_FDS)
+		return error_set(err, E2BIG,
+				 "the image and the workspace have too many layers together");
+	return 0;
 }
 
 static int save(struct preparation *preparation, struct error *err)
@@ -177,12 +283,14 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
 	 * wire_disk. */
 	static int (*const steps[])(struct preparation *, struct error *) = {
-		admit, choose_machine, make_folder, verify_guest, open_image, make_scratch, save,
+		admit,        choose_machine, make_folder,  verify_guest, open_image,
+		open_scratch, open_workspace, open_volumes, save,
 	};
 
-	preparation->facts = json_object_new_object();
+	preparation->facts = preparation->facts ?: json_object_new_object();
 	preparation->machine = json_object_new_object();
-	json_set_string(preparation->facts, "created", units_now().text);
+	if (!preparation->again)
+		json_set_string(preparation->facts, "created", units_now().text);
 	json_set_object(preparation->facts, "digests");
 	json_set_array(preparation->machine, "disks");
 

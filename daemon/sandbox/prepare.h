@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/helper.h"
+#include "common/helper.h"
 #include "policy/plan.h"
 
 struct preparation {
@@ -14,9 +14,10 @@ struct preparation {
 	struct plan plan; /* completed here */
 	int client;       /* as in struct helper */
 	bool progress;
+	bool again; /* it has run before, so its plan is complete and its disks exist */
 
 	/* Produced. */
-	json_object *facts;
+	json_object *facts;   /* given too, if `again` */
 	json_object *machine; /* for the shim's "launch" message */
 	struct buf fds;       /* int[], likewise */
 };

@@ -9,6 +9,7 @@
 #include "daemon/daemon.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/shim.h"
+#include "daemon/sandbox/workspace.h"
 
 #define PATIENCE_MS 3000
 
@@ -17,6 +18,8 @@ static uv_timer_t timer;
 
 static void on_timer(uv_timer_t *handle UNUSED)
 {
+	/* A shim may have spooled something just before we reached it. */
+	audit_drain_spool();
 	take(when_recovered)();
 }
 
@@ -26,7 +29,8 @@ void recover_note_progress(void)
 		return;
 	for (const struct sandbox *sandbox = sandbox_first(); sandbox;
 	     sandbox = sandbox_next(sandbox))
-		if (sandbox->stage == STAGE_ENDING || (sandbox->shim && !sandbox->state))
+		if (sandbox->stage == STAGE_ENDING || sandbox->busy ||
+		    (sandbox->shim && !sandbox->state))
 			return;
 	uv_timer_start(&timer, on_timer, 0, 0);
 }
@@ -54,6 +58,38 @@ static bool is_leftover(const struct sandbox *sandbox)
 	return stat(path, &status) < 0 ? errno == ENOENT : status.st_size == 0;
 }
 
+struct repair {
+	struct work work;
+	struct workspace workspace;
+};
+
+static int repair_project(struct work *work, struct error *err)
+{
+	return workspace_recover(&container_of(work, struct repair, work)->workspace, err);
+}
+
+static void on_project_repaired(struct work *work, const struct error *err)
+{
+	autofree struct repair *repair = container_of(work, struct repair, work);
+	struct sandbox *sandbox = sandbox_find(repair->workspace.id);
+
+	if (err)
+		error_print(err);
+	workspace_free(&repair->workspace);
+	if (sandbox)
+		sandbox_resume(sandbox);
+	recover_note_progress();
+}
+
+static void finish_interrupted_apply(struct sandbox *sandbox)
+{
+	struct repair *repair = xcalloc(1, sizeof *repair);
+
+	repair->workspace = workspace_of(sandbox, -1);
+	sandbox->busy = true;
+	worker_start(&repair->work, repair_project, on_project_repaired);
+}
+
 static void recover_one(const char *id)
 {
 	struct sandbox *sandbox = sandbox_add(id);
@@ -61,12 +97,15 @@ static void recover_one(const char *id)
 
 	if (sandbox_load(sandbox->folder, &sandbox->plan, &sandbox->facts, &err) < 0) {
 		if (is_leftover(sandbox))
-			file_remove_tree(AT_FDCWD, sandbox->folder);
+			sandbox_remove_files(id, &err);
 		else
 			error_print(&err);
 		sandbox_free(sandbox);
 		return;
 	}
+
+	if (workspace_needs_recovery(sandbox->folder))
+		finish_interrupted_apply(sandbox);
 
 	int fd = channel_connect(sandbox->folder, HOME_SHIM_SOCKET);
 	sandbox->has_run = true;

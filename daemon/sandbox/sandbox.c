@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
+#include "images/store.h"
 
 /* Above the ranges of users, subordinate ids and container managers, and below 2^31. */
 #define UID_BASE 0x70000000U
@@ -59,9 +60,42 @@ struct sandbox *sandbox_add(const char *id)
 	return sandbox;
 }
 
+bool sandbox_defer(struct sandbox *sandbox, struct request *request,
+		   void (*retry)(struct request *request))
+{
+	if (!sandbox->busy && (sandbox->stage == STAGE_LIVE || sandbox->stage == STAGE_STOPPED))
+		return false;
+	request->retry = retry;
+	LIST_INSERT_HEAD(&sandbox->deferred, request, entry);
+	return true;
+}
+
+/* Oldest first. Any of them may be deferred again. */
+static void retry_deferred(struct sandbox *sandbox)
+{
+	LIST_HEAD(, request) requests = LIST_HEAD_INITIALIZER(requests);
+	struct request *request;
+
+	while ((request = LIST_FIRST(&sandbox->deferred))) {
+		LIST_REMOVE(request, entry);
+		LIST_INSERT_HEAD(&requests, request, entry);
+	}
+	while ((request = LIST_FIRST(&requests))) {
+		LIST_REMOVE(request, entry);
+		request->retry(request);
+	}
+}
+
+void sandbox_resume(struct sandbox *sandbox)
+{
+	sandbox->busy = false;
+	retry_deferred(sandbox);
+}
+
 void sandbox_free(struct sandbox *sandbox)
 {
 	TAILQ_REMOVE(&sandboxes, sandbox, entry);
+	retry_deferred(sandbox);
 	plan_free(&sandbox->plan);
 	json_object_put(sandbox->facts);
 	json_object_put(sandbox->state);
@@ -96,7 +130,7 @@ struct sandbox *sandbox_for_request(struct request *request)
 
 const char *sandbox_status(const struct sandbox *sandbox)
 {
-	if (sandbox->stage >= STAGE_ENDING)
+	if (sandbox->stage != STAGE_LIVE)
 		return "stopped";
 	return json_get_string(sandbox->state, "status", "creating");
 }
@@ -131,8 +165,8 @@ json_object *sandbox_summarise(const struct sandbox *sandbox)
 
 json_object *sandbox_describe(const struct sandbox *sandbox)
 {
-	static const char *const facts[] = { "digests", "guest_memory", "vcpus" };
-	static const char *const live[] = { "shim_pid", "vmm_pid", "guards" };
+	static const char *const facts[] = { "digests", "guest_memory", "vcpus", "workspace" };
+	static const char *const live[] = { "shim_pid", "vmm_pid", "guards", "grants" };
 	json_object *object = sandbox_summarise(sandbox);
 
 	for (size_t i = 0; i < ARRAY_LEN(facts); i++)
@@ -156,9 +190,10 @@ int sandbox_save(const char *folder, const struct plan *plan, json_object *facts
 	json_set_int(stored, "version", HANDOVER_VERSION);
 	json_set(stored, "plan", plan_to_json(plan));
 	json_set(stored, "facts", json_object_get(facts));
-	if (plan->keep && file_sync_parent(AT_FDCWD, folder) < 0)
+	if (plan_is_persistent(plan) && file_sync_parent(AT_FDCWD, folder) < 0)
 		return error_sys(err, "cannot write %s", folder);
-	return json_save(AT_FDCWD, path, stored, plan->keep ? FILE_DURABLE : FILE_VOLATILE, err);
+	return json_save(AT_FDCWD, path, stored,
+			 plan_is_persistent(plan) ? FILE_DURABLE : FILE_VOLATILE, err);
 }
 
 int sandbox_load(const char *folder, struct plan *plan, json_object **facts, struct error *err)
@@ -174,4 +209,17 @@ int sandbox_load(const char *folder, struct plan *plan, json_object **facts, str
 		return error_set(err, EINVAL, "%s is incomplete", path);
 	*facts = json_object_get(json_get(stored, "facts"));
 	return 0;
+}
+
+int sandbox_remove_files(const char *id, struct error *err)
+{
+	autofree char *folder = xasprintf("%s/%s", sandboxd.sandboxes, id);
+	autofree char *plan = xasprintf("%s/" FILE_SANDBOX, folder);
+
+	/* Without its plan, what remains is a leftover that the next daemon removes. */
+	unlink(plan);
+	if (store_release(sandboxd.store, id, err) < 0)
+		return -err->code;
+	return file_remove_tree(AT_FDCWD, folder) < 0 ? error_sys(err, "cannot remove %s", folder)
+						      : 0;
 }

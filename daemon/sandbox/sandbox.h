@@ -26,8 +26,10 @@ struct sandbox {
 	bool doomed;          /* it goes as soon as it has ended */
 	json_object *remover; /* who doomed it, if anyone did */
 
-	struct request *starter;     /* answered when it runs, or fails to */
-	LIST_HEAD(, request) enders; /* answered when it has ended */
+	struct request *starter;       /* answered when it runs, or fails to */
+	LIST_HEAD(, request) enders;   /* answered when it has ended */
+	bool busy;                     /* a request is working on its files */
+	LIST_HEAD(, request) deferred; /* newest first */
 	TAILQ_ENTRY(sandbox) entry;
 };
 
@@ -44,6 +46,12 @@ struct sandbox *sandbox_find(const char *reference);
 struct sandbox *sandbox_for_request(struct request *request);
 int sandbox_check_running(const struct sandbox *sandbox, struct error *err);
 
+/* If it is busy, or between running and stopped, keeps the request and handles it afresh later. */
+bool sandbox_defer(struct sandbox *sandbox, struct request *request,
+		   void (*retry)(struct request *request));
+/* It is no longer busy. */
+void sandbox_resume(struct sandbox *sandbox);
+
 /* The uid of its jails, which no other sandbox of this daemon has. */
 uid_t sandbox_uid(const char *id);
 
@@ -53,7 +61,9 @@ json_object *sandbox_summarise(const struct sandbox *sandbox);
 json_object *sandbox_describe(const struct sandbox *sandbox);
 json_object *sandbox_audit_entry(const struct sandbox *sandbox, const char *kind);
 
-/* The two touch nothing but their arguments. */
+/* These block, and touch nothing but their arguments. */
 int sandbox_save(const char *folder, const struct plan *plan, json_object *facts,
 		 struct error *err);
 int sandbox_load(const char *folder, struct plan *plan, json_object **facts, struct error *err);
+/* Removes its folder, and lets go of its image. */
+int sandbox_remove_files(const char *id, struct error *err);

@@ -169,7 +169,8 @@ static void on_record(struct shim *shim, struct message *message)
 	json_copy(entry, message->body, "host");
 	*record = (struct pending_record){ shim, json_get_int(message->body, "id", 0) };
 	shim->references++;
-	audit_before(entry, on_recorded, record);
+	(json_get_bool(message->body, "after") ? audit_after : audit_before)(entry, on_recorded,
+									     record);
 }
 
 static void on_ended(struct shim *shim, struct message *message)

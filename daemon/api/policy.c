@@ -1,0 +1,99 @@
+/* Routes that reason about policies, and start nothing. */
+#include "common/text.h"
+#include "daemon/api/routes.h"
+#include "daemon/audit/reader.h"
+#include "daemon/node.h"
+#include "policy/suggest.h"
+
+static int explain(const struct request *request, struct answer *answer, struct error *err)
+{
+	autolaunch struct launch_policy launch = { 0 };
+	autonode struct node_policy *node = NULL;
+
+	if ((request->body && launch_policy_from_json(request->body, &(struct path_context){ 0 },
+						      &launch, err) < 0) ||
+	    node_load(&node, err) < 0)
+		return -err->code;
+	answer->json = policy_explain(node, &launch, node_resolve);
+	return 0;
+}
+
+void api_explain_policy(struct request *request)
+{
+	request_answer_later(request, NULL, explain);
+}
+
+/* The file comes in hexadecimal, since its encoding is among the things to check. */
+static int check(const struct request *request, struct answer *answer, struct error *err)
+{
+	static const struct json_key keys[] = {
+		{ "hex", JSON_STRING, true },
+		{ "name", JSON_STRING },
+		{ "base", JSON_STRING },
+		{ "home", JSON_STRING },
+		{ NULL },
+	};
+	const char *hex = json_get_string(request->body, "hex", "");
+	autofree char *bytes = xcalloc(strlen(hex) / 2 + 1, 1);
+	struct policy_check_request file = {
+		.name = json_get_string(request->body, "name", NULL),
+		.bytes = bytes,
+		.length = strlen(hex) / 2,
+		.paths = { json_get_string(request->body, "base", NULL),
+			   json_get_string(request->body, "home", NULL) },
+	};
+
+	if (json_check_keys(request->body, keys, JSON_REFUSE_UNKNOWN, err) < 0)
+		return -err->code;
+	if (!text_from_hex(hex, bytes, file.length))
+		return error_set(err, EINVAL,
+				 "\"hex\" must be the file's bytes in lower-case hexadecimal");
+	return node_check_file(&file, &answer->json, err);
+}
+
+void api_check_policy(struct request *request)
+{
+	request_answer_later(request, NULL, check);
+}
+
+struct reading {
+	struct suggestion *suggestion;
+	char *id;
+};
+
+/* A name can be used again, and means the last sandbox that had it. */
+static int feed(void *context, json_object *record, const char *line UNUSED, size_t length UNUSED,
+		struct error *err)
+{
+	struct reading *reading = context;
+	const char *id = json_get_string(record, "sandbox", "");
+
+	if (streq(json_get_string(record, "kind", ""), "launch") && !streq(reading->id ?: "", id)) {
+		suggest_free(&reading->suggestion);
+		reading->suggestion = suggest_new();
+		free(reading->id);
+		reading->id = xstrdup(id);
+	}
+	return reading->id && streq(reading->id, id)
+		       ? suggest_feed(reading->suggestion, record, err)
+		       : 0;
+}
+
+static int suggest(const struct request *request, struct answer *answer, struct error *err)
+{
+	struct reading reading = { 0 };
+	int result = audit_select(request->context, request->target, feed, &reading, err);
+
+	if (result == 0)
+		result = reading.id ? suggest_finish(reading.suggestion, &answer->json, err)
+				    : error_set(err, ENOENT, "the log has no sandbox named %.80s",
+						request->target);
+	suggest_free(&reading.suggestion);
+	free(reading.id);
+	return result;
+}
+
+void api_suggest_policy(struct request *request)
+{
+	api_answer_from_log(request, suggest);
+}
