@@ -1,6 +1,8 @@
 /* What the daemon and a sandbox's shim agree on: the launch message and the sandbox's folder. */
 #pragma once
 
+#include "common/json.h"
+
 /* The shim's first connection, on which "launch" arrives. */
 #define HANDOVER_FD 3
 
@@ -23,3 +25,7 @@ enum handover_fd {
 #define FILE_GRANTS "grants.json"   /* by the shim of a sandbox that is kept: its live {"grants"} */
 #define FILE_EXIT "exit.json"       /* by the shim: how the sandbox ended, not yet recorded */
 #define FILE_STOPPED "stopped.json" /* the same, renamed by the daemon once it is recorded */
+
+/* Takes over the array. If it cannot be stored, none is, and the next start has no grants. */
+void handover_save_grants(int folder, json_object *grants);
+int handover_load_grants(const char *folder, json_object **grants, struct error *err);

@@ -20,7 +20,6 @@
 #define MANIFEST_VERSION 1
 #define SPEC_VERSION 1
 #define ENGINE_ROOT "root"
-#define GRANTS_LIMIT (16 * MIB)
 #define DISK_PATIENCE_MS 10000
 
 /* Adds a descriptor for the shim, or passes an error on. */
@@ -52,23 +51,19 @@ static void add_disk(const struct preparation *preparation, size_t files, bool w
 static int restore_grants(struct preparation *preparation, struct error *err)
 {
 	struct launch_policy *policy = &preparation->plan.policy;
-	autofree char *path = xasprintf("%s/" FILE_GRANTS, preparation->folder);
 	autojson json_object *stored = NULL;
-	int result =
-		json_load_versioned(AT_FDCWD, path, GRANTS_LIMIT, HANDOVER_VERSION, &stored, err);
 
-	if (result < 0 && result != -ENOENT)
-		return result;
+	if (handover_load_grants(preparation->folder, &stored, err) < 0)
+		return -err->code;
 	while (policy->grant_count > 0)
 		grant_free(&policy->grants[--policy->grant_count]);
-	policy->grants = xreallocarray(policy->grants, json_length(json_get(stored, "grants")),
-				       sizeof *policy->grants);
+	policy->grants = xreallocarray(policy->grants, json_length(stored), sizeof *policy->grants);
 
-	JSON_FOREACH(entry, json_get(stored, "grants")) {
+	JSON_FOREACH(entry, stored) {
 		struct grant *grant = &policy->grants[policy->grant_count];
 
 		if (grant_from_json(entry.value, &(struct path_context){ 0 }, grant, err) < 0)
-			return error_wrap(err, "%s", path);
+			return error_wrap(err, "%s/" FILE_GRANTS, preparation->folder);
 		if (grant->expires_at_ms && grant->expires_at_ms / 1000 <= time(NULL))
 			grant_free(grant);
 		else

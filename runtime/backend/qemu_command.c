@@ -112,9 +112,7 @@ static void add_kernel(struct qemu_command *command, const struct machine_config
 	autobuf struct buf line = { 0 };
 
 	/* A triple fault is the one way to stop that needs no device. */
-	buf_add_text(
-		&line,
-		"console=hvc0 quiet reboot=t panic=-1 no_timer_check rcupdate.rcu_expedited=1");
+	buf_add_text(&line, "console=hvc0 quiet reboot=t panic=-1 no_timer_check");
 	/* The emulator shows the host's counter, and calibrating it against an emulated timer
 	 * fails. */
 	if (config->emulated)

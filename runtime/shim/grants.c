@@ -85,23 +85,12 @@ static void await_expiry(void)
 		loop_after(&expiry_timer, MIN(MAX(left, 1), EXPIRY_CHECK_MS), on_expiry_check);
 }
 
-/* The next `start` gets what this file lists. With no file it gets nothing, so failing is safe. */
 static void note_change(void)
 {
-	struct error err;
-
 	await_expiry();
 	sandbox_announce();
-	if (!sandbox.plan.keep)
-		return;
-
-	autojson json_object *stored = json_object_new_object();
-	json_set_int(stored, "version", HANDOVER_VERSION);
-	json_set(stored, "grants", grants_to_json());
-	if (json_save(sandbox.folder, FILE_GRANTS, stored, FILE_DURABLE, &err) < 0) {
-		unlinkat(sandbox.folder, FILE_GRANTS, 0);
-		fsync(sandbox.folder);
-	}
+	if (sandbox.plan.keep)
+		handover_save_grants(sandbox.folder, grants_to_json());
 }
 
 static json_object *describe(const struct grant *grant, json_object *message)

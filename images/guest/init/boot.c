@@ -1,6 +1,7 @@
 #include "images/guest/init/boot.h"
 
 #include <linux/random.h>
+#include <malloc.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -18,7 +19,10 @@
 
 void boot_die(const char *what)
 {
-	dprintf(STDERR_FILENO, "<2>init: %s: %s\n", what, strerror(errno));
+	/* Not dprintf, which gives up on a file that it cannot seek in. */
+	const char *line = xasprintf("<2>init: %s: %s\n", what, strerror(errno));
+
+	file_write_all(STDERR_FILENO, line, strlen(line));
 	reboot(RB_AUTOBOOT);
 	_exit(EXIT_FAILURE);
 }
@@ -101,11 +105,15 @@ static int greet_host(void)
 int boot_prepare(void)
 {
 	umask(0);
+	/* An arena for each thread would be address space that every later fork has to copy. */
+	mallopt(M_ARENA_MAX, 1);
 	mount_system();
 	open_stdio();
+	if (disk_begin_release() < 0)
+		boot_die("disks");
 	tune();
 	raise_loopback();
-	if (disk_release_all() < 0)
+	if (disk_finish_release() < 0)
 		boot_die("disks");
 	return greet_host();
 }

@@ -1,5 +1,6 @@
 #include "images/guest/init/disk.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -15,14 +16,41 @@
 
 static char **writable_disks;
 
-int disk_release_all(void)
+static struct release {
+	pthread_t thread;
+	int device, error;
+} releases[WIRE_DISK_COUNT];
+
+static void *release_slot(void *argument)
 {
-	for (int slot = 0; slot < WIRE_DISK_COUNT; slot++)
-		if (file_printf(AT_FDCWD, DRIVER "/unbind", "virtio%d", FIRST_DISK_DEVICE + slot) <
-			    0 &&
-		    errno != ENODEV)
+	struct release *release = argument;
+
+	release->error = -file_printf(AT_FDCWD, DRIVER "/unbind", "virtio%d", release->device);
+	return NULL;
+}
+
+/* Each spends some 40 ms waiting for the kernel's grace periods, so they wait together. */
+int disk_begin_release(void)
+{
+	for (int slot = 0; slot < WIRE_DISK_COUNT; slot++) {
+		releases[slot].device = FIRST_DISK_DEVICE + slot;
+		errno = pthread_create(&releases[slot].thread, NULL, release_slot, &releases[slot]);
+		if (errno)
 			return -1;
+	}
 	return 0;
+}
+
+int disk_finish_release(void)
+{
+	int error = 0;
+
+	for (int slot = 0; slot < WIRE_DISK_COUNT; slot++) {
+		pthread_join(releases[slot].thread, NULL);
+		error = error ?: releases[slot].error;
+	}
+	errno = error;
+	return error ? -1 : 0;
 }
 
 static int mount_slot(enum wire_disk slot, const char *target, const char *type,

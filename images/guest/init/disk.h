@@ -8,8 +8,10 @@
 /* In init's own mount namespace. */
 #define DISK_ROOT "/root"
 
-/* Detaches the driver from every slot, so that a restored guest finds whatever is in them then. */
-int disk_release_all(void);
+/* Together these detach the driver from every slot, so that a restored guest finds whatever is in
+ * them then. */
+int disk_begin_release(void);
+int disk_finish_release(void);
 
 int disk_mount_scratch(bool persistent);
 /* Mounts the image under an overlay at DISK_ROOT. */

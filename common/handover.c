@@ -1,0 +1,29 @@
+#include "common/handover.h"
+
+#define GRANTS_LIMIT (16 * MIB)
+
+void handover_save_grants(int folder, json_object *grants)
+{
+	autojson json_object *stored = json_object_new_object();
+	struct error err;
+
+	json_set_int(stored, "version", HANDOVER_VERSION);
+	json_set(stored, "grants", grants);
+	if (json_save(folder, FILE_GRANTS, stored, FILE_DURABLE, &err) < 0) {
+		unlinkat(folder, FILE_GRANTS, 0);
+		fsync(folder);
+	}
+}
+
+int handover_load_grants(const char *folder, json_object **grants, struct error *err)
+{
+	autofree char *path = xasprintf("%s/" FILE_GRANTS, folder);
+	autojson json_object *stored = NULL;
+	int result =
+		json_load_versioned(AT_FDCWD, path, GRANTS_LIMIT, HANDOVER_VERSION, &stored, err);
+
+	if (result < 0 && result != -ENOENT)
+		return result;
+	*grants = json_object_get(json_get(stored, "grants")) ?: json_object_new_array();
+	return 0;
+}
