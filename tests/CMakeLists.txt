@@ -13,6 +13,7 @@ endfunction()
 
 unit_tests(common common)
 unit_tests(images images)
-unit_tests(policy policy)
+unit_tests(policy plan)
 unit_tests(files files)
 unit_tests(broker broker_tables broker_relay)
+unit_tests(daemon chain)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,6 +15,11 @@ pytest.register_assert_rewrite("harness")
 import roots  # noqa: E402
 from archives import BUILD  # noqa: E402
 from harness import Box, Node  # noqa: E402
+
+
+def pytest_configure() -> None:
+    # A shell's background job ignores SIGINT, and so would all that the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

@@ -1,0 +1,104 @@
+"""The daemon's HTTP API, with requests that sandboxctl would never send."""
+
+import socket
+import stat
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from archives import Json
+from harness import MIB, Node
+
+
+def connect(node: Node) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(30)
+    connection.connect(str(node.socket))
+    return connection
+
+
+def test_socket_is_its_owners_alone(shared_node: Node) -> None:
+    assert stat.S_IMODE(shared_node.socket.stat().st_mode) == 0o600
+    assert stat.S_IMODE(shared_node.home.stat().st_mode) == 0o700
+
+
+def test_sandbox_through_curl(shared_node: Node) -> None:
+    plan = {"name": "api", "image": "busybox", "keep": True}
+    status, created = shared_node.api("POST", "/v1/sandboxes", plan)
+    assert (status, created["status"]) == (201, "running")
+    assert shared_node.api("GET", "/v1/sandboxes/api")[1]["id"] == created["id"]
+    assert shared_node.api("POST", "/v1/sandboxes", plan)[0] == 409
+    assert shared_node.api("DELETE", "/v1/sandboxes/api")[0] == 409
+    assert shared_node.api("GET", "/v1/sandboxes/api/logs?from=-1")[0] == 400
+    assert shared_node.api("DELETE", "/v1/sandboxes/api?force=1")[0] == 200
+    assert shared_node.api("GET", "/v1/sandboxes") == (200, {"sandboxes": []})
+
+
+@pytest.mark.parametrize("method, path, status", [
+    ("GET", "/", 404),
+    ("GET", "/v2/node", 404),
+    ("GET", "/v1/sandboxes/", 404),
+    ("GET", "/v1/sandboxes/%ff%1b", 404),
+    ("GET", "/v1/sandboxes/..%2f..%2faudit/logs", 404),
+    ("GET", "/v1/images/..%2f..%2fsettings", 400),
+    ("PUT", "/v1/sandboxes", 405),
+    ("GET", "/v1/shutdown", 405),
+    ("POST", "/v1/runs", 400),
+    ("POST", "/v1/sandboxes", 400),
+    ("POST", "/v1/images", 400),
+])
+def test_bad_route(shared_node: Node, method: str, path: str, status: int) -> None:
+    answered, reply = shared_node.api(method, path)
+    assert answered == status and reply["error"]["message"]
+
+
+BAD_BODIES: dict[str, Json | bytes] = {
+    "cut": b'{"image": "busybox"',
+    "trailing": b'{"image": "busybox", "keep": true} x',
+    "array": b"[]",
+    "null": b"null",
+    "deep": b"[" * 100_000,
+    "not-utf8": b'{"image": "\xff"}',
+    "nul": {"image": "busybox\0x", "keep": True},
+    "wrong-type": {"image": 7},
+    "unknown-key": {"image": "busybox", "keep": True, "privileged": True},
+    "negative": {"image": "busybox", "keep": True, "policy": {"version": 1, "memory": -1}},
+    "long-argument": {"image": "busybox", "process": {"args": ["x" * MIB]}},
+    "host-mount": {"image": "busybox", "guest": {"mounts": [{"target": "/a", "type": "bind"}]}},
+}
+
+
+@pytest.mark.parametrize("body", BAD_BODIES.values(), ids=list(BAD_BODIES))
+def test_bad_body(shared_node: Node, body: Json | bytes) -> None:
+    status, reply = shared_node.api("POST", "/v1/sandboxes", body)
+    assert status in (400, 413, 501) and reply["error"]["message"], reply
+    assert shared_node.names() == []
+
+
+@pytest.mark.parametrize("flags", [(), ("-H", "Transfer-Encoding: chunked")])
+def test_oversized_body(shared_node: Node, flags: tuple[str, ...]) -> None:
+    status, reply = shared_node.api("POST", "/v1/sandboxes", b" " * (9 * MIB), *flags)
+    assert status == 413 and "limit" in reply["error"]["message"]
+
+
+@pytest.mark.parametrize("request_bytes", [
+    bytes(range(256)) + b"\r\n\r\n",
+    b"GET /" + b"a" * MIB,
+    b"GET /v1/node HTTP/1.1\r\nX: " + b"a" * MIB,
+    b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: -1\r\n\r\n",
+    b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{",
+], ids=["garbage", "long-path", "long-header", "negative-length", "short-body"])
+def test_bad_http(shared_node: Node, request_bytes: bytes) -> None:
+    pid = shared_node.daemon_pid()
+    with connect(shared_node) as connection, suppress(ConnectionError):
+        connection.sendall(request_bytes)
+        connection.shutdown(socket.SHUT_WR)
+        assert not connection.recv(100).startswith(b"HTTP/1.1 2")
+    assert shared_node.daemon_pid() == pid
+
+
+def test_silent_clients_hold_nobody_up(shared_node: Node) -> None:
+    with ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(connect(shared_node)).sendall(b"GET /v1/no")
+        assert shared_node.api("GET", "/v1/node", None, "--max-time", "20")[0] == 200

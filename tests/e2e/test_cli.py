@@ -1,0 +1,98 @@
+"""What sandboxctl says before any guest boots: help, mistakes, images and the doctor."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from archives import file, tarball
+from harness import Node, finish
+
+
+def test_every_command_has_help_with_an_example(shared_node: Node) -> None:
+    commands = re.findall(r"^  ([a-z]+(?: [a-z]+)?) +[A-Z]", shared_node.ok("--help"), re.M)
+    assert {"run", "image import", "audit verify"} <= set(commands)
+    for command in commands:
+        usage, _, examples = shared_node.ok(*command.split(), "--help").partition("Examples:")
+        assert usage.startswith(f"Usage: sandboxctl {command}")
+        assert f"sandboxctl {command}" in examples
+
+
+@pytest.mark.parametrize("program", ["sandboxctl", "sandboxd", "sandbox-runtime"])
+def test_version(shared_node: Node, program: str) -> None:
+    said = finish(shared_node.spawn(shared_node.build / "bin" / program, "--version")).ok()
+    assert re.match(rf"{program} (version )?\d+\.\d+\.\d+\n", said)
+
+
+@pytest.mark.parametrize("line, words", [
+    ("rnu", "did you mean"),
+    ("image improt", "image import"),
+    ("run", "IMAGE"),
+    ("run --memroy 1G busybox", "--memory?"),
+    ("run --memory", "needs a value"),
+    ("run --memory lots busybox true", "lots"),
+    ("run --memory 8M busybox true", "memory"),
+    ("run --memory 99999999999999999999G busybox true", "not a size"),
+    ("run --memory 1000T busybox true", "memory"),
+    ("run --cpus 0 busybox true", "more than zero"),
+    ("run --cpus -1 busybox true", "not a number of CPUs"),
+    ("run --disk 1K busybox true", "disk"),
+    ("run --timeout soon busybox true", "soon"),
+    ("run --name ../up busybox true", "not a valid name"),
+    ("run -w relative busybox true", "absolute"),
+    ("run -u : busybox true", "USER"),
+    ("run -e NOT_SET_HERE busybox true", "NOT_SET_HERE"),
+    ("run busybox", "no command"),
+    ("exec ghost true", "no sandbox named ghost"),
+    ("inspect ghost", "no sandbox named ghost"),
+    ("logs ghost", "no sandbox named ghost"),
+    ("rm ghost", "no sandbox named ghost"),
+    ("audit show ghost", "no sandbox named ghost"),
+    ("ls extra", "extra"),
+    ("image rm ghost", "no image ghost"),
+    ("image import /no/such x", "/no/such"),
+    ("setup --qemu /no/such", "/no/such"),
+])
+def test_mistake(shared_node: Node, line: str, words: str) -> None:
+    result = shared_node.ctl(*line.split())
+    result.refused(words)
+    assert result.out == ""
+
+
+def test_errors_quote_control_characters(shared_node: Node) -> None:
+    assert "\x1b" not in shared_node.ctl("inspect", "a\x1b[2J\nb").refused("no sandbox")
+
+
+def test_images(node: Node, tmp_path: Path) -> None:
+    data = tarball([file("a", b"contents")])
+    (tmp_path / "root.tar").write_bytes(data)
+    by_name = node.ok("image", "import", "root.tar", "one", cwd=tmp_path).split()[1]
+    assert node.ok("image", "import", "-", "two", input=data).split()[1] == by_name
+    assert by_name[7:19] in node.ok("image", "ls")
+    node.ok("image", "rm", "one", "busybox")
+    assert [image["digest"] for image in node.json("image", "ls", "--json")] == [by_name]
+    node.ok("image", "rm", "two")
+    assert list(node.home.glob("images/blobs/*")) == []
+
+
+def test_doctor(node: Node, tmp_path: Path) -> None:
+    assert "qemu" in node.ok("doctor").lower()
+    (tmp_path / "qemu").touch(0o755)
+    node.ok("setup", "--qemu", tmp_path / "qemu")
+    (tmp_path / "qemu").unlink()
+    result = node.ctl("doctor")
+    assert result.status != 0 and "setup --qemu" in result.out
+
+
+def test_home_that_others_can_write_to(node: Node) -> None:
+    node.ok("shutdown")
+    node.home.chmod(0o777)
+    result = node.ctl("ls")
+    node.home.chmod(0o700)
+    result.refused(str(node.home), "everyone may write")
+
+
+def test_shutdown_starts_no_daemon(node: Node) -> None:
+    for _ in range(2):
+        node.ok("shutdown")
+    assert not node.socket.exists()

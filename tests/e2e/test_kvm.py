@@ -1,0 +1,84 @@
+"""The KVM path, with cgroup v2, inside the lab. One boot of the lab serves every test."""
+
+import json
+import shlex
+
+import pytest
+
+import lab
+from archives import BUILD
+from harness import MIB
+from roots import REPOSITORY
+
+pytestmark = pytest.mark.plain
+
+SCRIPT = r"""
+set -eu
+export SANDBOXD_HOME=/run/home
+section() { printf '\n=== %s\n' "$1"; }
+node() { curl -qsS --unix-socket $SANDBOXD_HOME/sandboxd.sock http://sandboxd/v1/node; }
+trap '[ $? = 0 ] || dmesg | tail -n 8' EXIT
+
+"$repository/packaging/busybox-root" /run/root
+sandboxctl image import /run/root busybox
+section task
+echo in | sandboxctl run -i --memory 256M busybox sh -c 'cat; uname -r; exit 3' || echo "status $?"
+section node
+node
+
+sandboxctl create --name dev --memory 200M --cpus 0.9 busybox >/dev/null
+section inspect
+sandboxctl inspect dev
+section hypervisor
+sandboxctl exec dev sh -c 'dmesg | grep Hypervisor'
+section cgroup
+(cd /sys/fs/cgroup/sandboxd-* && cat memory.max memory.swap.max cpu.max cgroup.procs)
+sandboxctl rm -f dev >/dev/null
+sandboxctl shutdown
+
+echo 2 >/proc/sys/kernel/io_uring_disabled
+section plain-task
+sandboxctl run --memory 256M busybox echo recorded
+section plain-node
+node
+section audit
+sandboxctl audit show --json
+section verify
+sandboxctl audit verify
+sandboxctl shutdown
+section leftovers
+find /sys/fs/cgroup -name 'sandboxd-*'
+ls $SANDBOXD_HOME/sandboxes
+"""
+
+
+@pytest.fixture(scope="module")
+def seen() -> dict[str, str]:
+    output = lab.run(f"PATH={shlex.quote(str(BUILD.resolve()))}/bin:$PATH\n"
+                     f"repository={shlex.quote(str(REPOSITORY))}\n{SCRIPT}").ok()
+    sections = (section.partition("\n") for section in output.split("\n=== ")[1:])
+    return {name: text for name, _, text in sections}
+
+
+def test_task_runs_on_kvm_with_no_consent_to_emulate(seen: dict[str, str]) -> None:
+    echoed, release, status = seen["task"].splitlines()
+    assert (echoed, status) == ("in", "status 3") and release.startswith("6.12.")
+    assert json.loads(seen["inspect"])["emulated"] is False
+    assert "KVM" in seen["hypervisor"]
+    assert seen["leftovers"] == ""
+
+
+def test_ceilings_on_cgroup_v2(seen: dict[str, str]) -> None:
+    facts = json.loads(seen["inspect"])
+    memory, swap, cpu, *members = seen["cgroup"].splitlines()
+    assert (memory, swap, cpu) == (str(200 * MIB), "0", "90000 100000")
+    assert str(facts["vmm_pid"]) in members and "cgroup_v2" in facts["guards"]
+
+
+def test_audit_log_with_and_without_io_uring(seen: dict[str, str]) -> None:
+    assert json.loads(seen["node"])["audit_writes"] == "io_uring"
+    assert json.loads(seen["plain-node"])["audit_writes"] == "write"
+    assert seen["plain-task"] == "recorded\n" and seen["verify"].startswith("ok")
+    records = map(json.loads, seen["audit"].splitlines())
+    assert [record["host"]["emulated"] for record in records
+            if record["kind"] == "launch"] == [False] * 3
