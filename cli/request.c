@@ -101,7 +101,7 @@ int request_policy(const struct options *options, struct launch_policy *policy, 
 		     request_is_in(policy_options, use->name)) &&
 		    !streq(use->name, "policy") &&
 		    launch_policy_from_flag(use->name, use->value, &paths, policy, err) < 0)
-			return -err->code;
+			return error_wrap(err, "--%s", use->name);
 	return 0;
 }
 
@@ -152,7 +152,7 @@ int request_plan(const struct options *options, json_object **plan, struct error
 	autolaunch struct launch_policy policy = { 0 };
 	autostrv char **args = NULL;
 	autostrv char **labels = NULL;
-	json_object *process;
+	json_object *process = NULL;
 
 	if (entrypoint && *entrypoint)
 		strv_add(&args, entrypoint);

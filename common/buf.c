@@ -11,7 +11,7 @@ void buf_free(struct buf *buf)
 
 static void move_to_front(struct buf *buf)
 {
-	if (buf->data != buf->memory)
+	if (buf->memory && buf->data != buf->memory)
 		buf->data = memmove(buf->memory, buf->data, buf->length);
 }
 

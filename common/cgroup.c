@@ -108,7 +108,7 @@ int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicp
 		  struct error *err)
 {
 	const struct {
-		enum cgroup_controller controller;
+		size_t controller;
 		const char *file[2]; /* on v1 and on v2 */
 		uint64_t value[2];
 		bool optional; /* a kernel may be built without swap */

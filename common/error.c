@@ -13,7 +13,7 @@ compose(char *out, size_t size, const char *suffix, const char *format, va_list 
 	char head[sizeof(struct error)];
 
 	vsnprintf(head, sizeof head, format, args);
-	autofree char *whole = suffix ? xasprintf("%s: %s", head, suffix) : xstrdup(head);
+	autofree char *whole = suffix ? xasprintf("%s: %s", head, suffix) : xasprintf("%s", head);
 	size_t length = strlen(whole);
 
 	/* The end of a message holds its cause, so a long one loses its middle. */

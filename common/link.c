@@ -1,8 +1,13 @@
 #include "common/link.h"
 
+#include <sys/uio.h>
+
 #include "common/file.h"
 
-#define READ_BATCH (128 * KIB)
+#define PAGE (4 * KIB)
+#define READ_BATCH (256 * KIB)
+/* A stream whose last frame held this much is worth the extra calls that splicing takes. */
+#define BULK (32 * KIB)
 /* Streams are not read while this much waits to be written. */
 #define OUT_HIGH_WATER (128 * KIB)
 /* A peer that stops reading, and still makes us answer, is cut off here. */
@@ -34,7 +39,7 @@ void link_send(struct link *link, enum wire_type type, uint32_t id, const void *
 
 bool link_idle(const struct link *link)
 {
-	return link->out.length == 0;
+	return link->out.length == 0 && link->staged == 0;
 }
 
 /* Streams */
@@ -85,6 +90,7 @@ static void stop_receiving(struct link_stream *stream)
 
 static void lose_peer(struct link_stream *stream)
 {
+	stream->cut = stream->directions & LINK_RECEIVE && !stream->peer_ended;
 	stream->peer_ended = true;
 	stream->directions &= ~LINK_SEND;
 	give_turn(stream);
@@ -179,17 +185,43 @@ static bool can_send(const struct link_stream *stream)
 	return stream->directions & LINK_SEND && stream->readable && stream->credit > 0;
 }
 
-/* Reads straight into the outgoing frame. */
-static void send_one_frame(struct link_stream *stream)
+static ssize_t splice_frame(struct link_stream *stream, size_t size)
 {
 	struct link *link = stream->link;
-	size_t size = MIN(stream->credit, WIRE_MAX_PAYLOAD);
+	ssize_t count = stream->ops->splice(stream, link->staging[1], size);
+
+	if (count > 0) {
+		add_header(link, WIRE_DATA, stream->id, count);
+		link->before_staged = link->out.length;
+		link->staged = count;
+	}
+	return count;
+}
+
+/* Reads straight into the outgoing frame. */
+static ssize_t read_frame(struct link_stream *stream, size_t size)
+{
+	struct link *link = stream->link;
 	char *frame = buf_reserve(&link->out, sizeof(struct wire_header) + size);
 	ssize_t count = stream->ops->read(stream, frame + sizeof(struct wire_header), size);
 
 	if (count > 0) {
 		add_header(link, WIRE_DATA, stream->id, count);
 		buf_commit(&link->out, count);
+	}
+	return count;
+}
+
+static void send_one_frame(struct link_stream *stream)
+{
+	size_t size = MIN(stream->credit, WIRE_MAX_PAYLOAD);
+	bool splicing = stream->bulk && stream->link->splices && stream->ops->splice;
+	ssize_t count = splicing ? splice_frame(stream, size) : 0;
+
+	if (!splicing || (count < 0 && errno == EINVAL))
+		count = read_frame(stream, size);
+	if (count > 0) {
+		stream->bulk = (size_t)count >= BULK;
 		stream->credit -= count;
 	} else if (count < 0 && errno == EAGAIN) {
 		stream->readable = false;
@@ -244,6 +276,7 @@ static const char *receive_control(struct link_stream *stream, uint16_t type, co
 	} else if (type == WIRE_END) {
 		stream->peer_ended = true;
 	} else {
+		stream->stopped = true;
 		stream->directions &= ~LINK_SEND;
 	}
 	give_turn(stream);
@@ -292,15 +325,25 @@ static const char *receive_frames(struct link *link)
 	return violation;
 }
 
+/* A console port gives a page to each read, and goes on to the next only within a vector. */
+static ssize_t read_pages(int fd, char *room, size_t size)
+{
+	struct iovec pages[READ_BATCH / PAGE];
+	int count = 0;
+
+	for (size_t at = 0; at < size; at += PAGE)
+		pages[count++] = (struct iovec){ room + at, MIN(size - at, PAGE) };
+	return readv(fd, pages, count);
+}
+
 static void receive(struct link *link)
 {
 	char *room = buf_reserve(&link->in, READ_BATCH);
 	size_t total = 0;
 	ssize_t count;
 
-	/* A console port gives a page at a time. */
 	do {
-		count = read(link->watch.fd, room + total, READ_BATCH - total);
+		count = read_pages(link->watch.fd, room + total, READ_BATCH - total);
 		total += MAX(count, 0);
 	} while (count > 0 && total < READ_BATCH);
 	bool gone = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
@@ -325,18 +368,37 @@ static void on_ready(struct watch *watch, uint32_t events)
 		receive(link);
 }
 
+static ssize_t write_some(struct link *link)
+{
+	ssize_t count;
+
+	if (link->staged > 0 && link->before_staged == 0) {
+		count = splice(link->staging[0], NULL, link->watch.fd, NULL, link->staged, 0);
+		link->staged -= MAX(count, 0);
+		return count;
+	}
+	count = write(link->watch.fd, link->out.data,
+		      link->staged ? link->before_staged : link->out.length);
+	if (count > 0) {
+		buf_drop(&link->out, count);
+		link->before_staged -= link->staged ? count : 0;
+	}
+	return count;
+}
+
 static void flush(struct link *link)
 {
-	while (link->watch.active && link->out.length > 0 && !link->out_blocked) {
-		ssize_t count = write(link->watch.fd, link->out.data, link->out.length);
+	while (link->watch.active && !link_idle(link) && !link->out_blocked) {
+		ssize_t count = write_some(link);
 
-		if (count > 0)
-			buf_drop(&link->out, count);
-		else if (count < 0 && errno != EAGAIN && errno != EINTR)
+		if (count < 0 && errno != EAGAIN && errno != EINTR) {
 			/* The peer has gone, but what it last sent is still to be read. */
 			buf_drop(&link->out, link->out.length);
-		else
+			link->staged = 0;
+			link->splices = false;
+		} else if (count <= 0) {
 			link->out_blocked = true;
+		}
 	}
 	if (link->out.length > OUT_LIMIT)
 		link_close(link, "requests without reading the answers");
@@ -345,14 +407,19 @@ static void flush(struct link *link)
 			   EPOLLIN | (link->out_blocked ? EPOLLOUT : 0), on_ready);
 }
 
+static bool has_turn(const struct link *link)
+{
+	return !TAILQ_EMPTY(&link->turns) && link->out.length < OUT_HIGH_WATER && link->staged == 0;
+}
+
 static void pump(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, pump);
 
-	while (!TAILQ_EMPTY(&link->turns) && link->out.length < OUT_HIGH_WATER)
+	while (has_turn(link))
 		take_turn(TAILQ_FIRST(&link->turns));
 	flush(link);
-	if (!TAILQ_EMPTY(&link->turns) && link->out.length < OUT_HIGH_WATER)
+	if (has_turn(link))
 		schedule(link);
 	else
 		loop_cancel(timer);
@@ -369,6 +436,15 @@ int link_open(struct link *link, int fd)
 	return result;
 }
 
+int link_enable_splicing(struct link *link)
+{
+	if (pipe2(link->staging, O_CLOEXEC | O_NONBLOCK) < 0 ||
+	    fcntl(link->staging[0], F_SETPIPE_SZ, WIRE_MAX_PAYLOAD) < 0)
+		return -errno;
+	link->splices = true;
+	return 0;
+}
+
 void link_close(struct link *link, const char *violation)
 {
 	struct link_stream *stream;
@@ -377,6 +453,7 @@ void link_close(struct link *link, const char *violation)
 		return;
 	loop_close(&link->watch);
 	buf_free(&link->out);
+	link->staged = 0;
 	for (size_t i = 0; i < ARRAY_LEN(link->buckets); i++)
 		LIST_FOREACH(stream, &link->buckets[i], bucket)
 			lose_peer(stream);

@@ -23,6 +23,8 @@ struct link_stream_ops {
 	void (*ended)(struct link_stream *stream);
 	/* Both directions are over, and the link has let go of the stream. */
 	void (*done)(struct link_stream *stream);
+	/* Optional: as `read`, but into a pipe; -1 with EINVAL if this stream cannot. */
+	ssize_t (*splice)(struct link_stream *stream, int pipe, size_t size);
 };
 
 enum link_direction {
@@ -30,13 +32,15 @@ enum link_direction {
 	LINK_RECEIVE = 2
 };
 
-/* Its owner embeds it, and leaves the members to the link. */
+/* Its owner embeds it, and leaves the members to the link. It may read `cut` and `stopped`. */
 struct link_stream {
 	struct link *link; /* NULL when not open */
 	const struct link_stream_ops *ops;
 	uint32_t id;
 	unsigned directions; /* those still open */
-	bool readable, writable, peer_ended, queued;
+	bool cut;            /* the link was lost before the peer had ended its data */
+	bool stopped;        /* the peer wanted no more of ours */
+	bool readable, writable, peer_ended, queued, bulk;
 	uint32_t credit;    /* bytes that we may send */
 	uint32_t window;    /* the most that we hold for the stream */
 	uint32_t allowance; /* bytes that the peer may send */
@@ -58,6 +62,9 @@ struct link {
 	struct timer pump;
 	struct buf in, out;
 	bool out_blocked;
+	int staging[2]; /* a pipe, if `splices` */
+	bool splices;
+	size_t staged, before_staged; /* bytes in that pipe, and the bytes of `out` that go first */
 	struct wire_header data; /* the WIRE_DATA frame being received; `length` is what remains */
 	LIST_HEAD(link_bucket, link_stream) buckets[64];
 	TAILQ_HEAD(link_turns, link_stream) turns;
@@ -65,6 +72,8 @@ struct link {
 
 /* Takes over the descriptor. The caller sets the public members first, and zeroes the rest. */
 int link_open(struct link *link, int fd);
+/* For a descriptor that takes whole pages from a pipe, as a console port does: saves two copies. */
+int link_enable_splicing(struct link *link);
 /* Hangs up on the peer, and calls `lost`. */
 void link_close(struct link *link, const char *violation);
 void link_send(struct link *link, enum wire_type type, uint32_t id, const void *body, size_t size);

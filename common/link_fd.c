@@ -4,7 +4,7 @@
 
 #include "common/file.h"
 
-#define WINDOW (512 * KIB)
+#define WINDOW MIB
 /* No less than a pipe can hold, and an end for a writer that never pauses. */
 #define FINISH_LIMIT MIB
 
@@ -25,6 +25,16 @@ static ssize_t read_end(struct link_stream *stream, void *data, size_t size)
 	ssize_t count = read(end->watch.fd, data, MIN(size, end->bytes_left));
 	end->bytes_left -= MAX(count, 0);
 	return MAX(count, 0);
+}
+
+static ssize_t splice_end(struct link_stream *stream, int pipe, size_t size)
+{
+	const struct link_fd *end = end_of(stream);
+
+	errno = EINVAL;
+	return end->is_pipe && !end->finishing
+		       ? splice(end->watch.fd, NULL, pipe, NULL, size, SPLICE_F_NONBLOCK)
+		       : -1;
 }
 
 static ssize_t write_end(struct link_stream *stream, const void *data, size_t size)
@@ -61,10 +71,12 @@ static void on_ready(struct watch *watch, uint32_t events)
 
 void link_fd_open(struct link *link, struct link_fd *end, uint32_t id, unsigned directions, int fd)
 {
-	static const struct link_stream_ops ops = { read_end, write_end, on_ended, on_done };
+	static const struct link_stream_ops ops = { read_end, write_end, on_ended, on_done,
+						    splice_end };
 	uint32_t events = EPOLLET | (directions & LINK_SEND ? EPOLLIN : 0) |
 			  (directions & LINK_RECEIVE ? EPOLLOUT : 0);
 
+	end->is_pipe = link->splices && directions & LINK_SEND && fcntl(fd, F_GETPIPE_SZ) > 0;
 	link_stream_open(link, &end->stream, id, directions, WINDOW, &ops);
 	if (fd >= 0 && (file_set_blocking(fd, false) < 0 ||
 			loop_watch(&end->watch, fd, events, on_ready) < 0)) {

@@ -11,7 +11,7 @@ struct link_fd {
 
 	struct link_stream stream;
 	struct watch watch;
-	bool finishing;
+	bool is_pipe, finishing;
 	size_t bytes_left; /* while finishing */
 };
 

@@ -3,10 +3,14 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
 #include "common/text.h"
+
+/* After an interrupt: how long a guest may ignore a kill, or a reader take nothing. */
+#define PATIENCE_MS 2000
 
 /* Each stream has a thread, since our own descriptors may block and are not ours to change. */
 struct copier {
@@ -16,16 +20,38 @@ struct copier {
 	int error; /* why output could not be written */
 	bool disarm;
 	int text_state;
+	atomic_uint writes; /* odd during one */
 };
+
+/* The thread that reads our input may outlive the session. */
+static struct copier copiers[3];
 
 static int pass_on(struct copier *copier, const char *data, size_t size)
 {
 	autobuf struct buf safe = { 0 };
 
-	if (!copier->disarm)
-		return file_write_all(copier->to, data, size);
-	text_disarm(&copier->text_state, data, size, &safe);
-	return file_write_all(copier->to, safe.data, safe.length);
+	if (copier->disarm)
+		text_disarm(&copier->text_state, data, size, &safe);
+	copier->writes++;
+	int result = file_write_all(copier->to, copier->disarm ? safe.data : data,
+				    copier->disarm ? safe.length : size);
+	copier->writes++;
+	return result;
+}
+
+/* Whether some output has been in one write since the last call. */
+static bool output_is_stuck(void)
+{
+	static unsigned seen[ARRAY_LEN(copiers)];
+	bool stuck = false;
+
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		unsigned writes = copiers[fd].writes;
+
+		stuck |= writes % 2 == 1 && writes == seen[fd];
+		seen[fd] = writes;
+	}
+	return stuck;
 }
 
 static void *copy(void *argument)
@@ -91,31 +117,40 @@ static void send_size(const struct session *session)
 	channel_send(session->channel, message, &err);
 }
 
-static void pass_signal(const struct session *session, int number, int *interrupts)
+struct interrupts {
+	int count, last;
+};
+
+static void pass_signal(const struct session *session, int number, struct interrupts *interrupts)
 {
-	bool interrupt =
-		number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+	bool interrupt = session->interactive && (number == SIGINT || number == SIGTERM ||
+						  number == SIGHUP || number == SIGQUIT);
 	struct error err;
 
 	if (number == SIGWINCH) {
 		send_size(session);
 		return;
 	}
+	if (interrupt) {
+		*interrupts = (struct interrupts){ interrupts->count + 1, number };
+		output_is_stuck();
+	}
 
 	json_object *message = message_new("signal");
-	bool insist = session->interactive && interrupt && ++*interrupts > 1;
+	bool insist = interrupt && interrupts->count > 1;
 	json_set_int(message, "number", insist ? SIGKILL : number);
 	json_set_bool(message, "as_if_not_init", session->interactive);
-	json_set_bool(message, "all", session->interactive && (insist || number == SIGINT));
+	json_set_bool(message, "all", insist || (interrupt && number == SIGINT));
 	channel_send(session->channel, message, &err);
 }
 
+/* Returns the signal's number if it gave up waiting after an interrupt. */
 static int await_exit(const struct session *session, int signals, json_object **exit,
 		      struct error *err)
 {
 	automessage struct message message = { 0 };
+	struct interrupts interrupts = { 0 };
 	struct signalfd_siginfo info;
-	int interrupts = 0;
 
 	for (;;) {
 		struct pollfd fds[] = { { session->channel->fd, POLLIN }, { signals, POLLIN } };
@@ -129,8 +164,11 @@ static int await_exit(const struct session *session, int signals, json_object **
 		}
 		if (found && session->notice)
 			session->notice(message.body);
-		if (found || poll(fds, ARRAY_LEN(fds), -1) < 0)
+		if (found)
 			continue;
+		if (poll(fds, ARRAY_LEN(fds), interrupts.count ? PATIENCE_MS : -1) == 0 &&
+		    (interrupts.count > 1 || output_is_stuck()))
+			return interrupts.last;
 		if (fds[1].revents && read(signals, &info, sizeof info) == sizeof info)
 			pass_signal(session, (int)info.ssi_signo, &interrupts);
 		if (fds[0].revents && channel_wait(session->channel, err) < 0)
@@ -155,8 +193,6 @@ void session_signals(sigset_t *signals)
 
 int session_run(struct session *session, json_object **exit, struct error *err)
 {
-	/* The thread that reads our input may outlive this call. */
-	static struct copier copiers[3];
 	sigset_t signals, before;
 
 	session_signals(&signals);
@@ -184,6 +220,12 @@ int session_run(struct session *session, json_object **exit, struct error *err)
 	int result = await_exit(session, signal_fd, exit, err);
 	/* From here a signal is about us: whoever reads our output may have stalled. */
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (result > 0) {
+		/* The shim kills the process of a client that has gone. */
+		*exit = message_new("exit");
+		json_set_int(*exit, "code", 128 + result);
+		return 0;
+	}
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
 		pthread_join(copiers[fd].thread, NULL);
 		errno = copiers[fd].error;

@@ -7,7 +7,7 @@
 #include "common/base.h"
 
 #define WIRE_VERSION 1
-#define WIRE_MAX_PAYLOAD (128 * 1024)
+#define WIRE_MAX_PAYLOAD (256 * 1024)
 #define WIRE_MAX_REQUEST (8 * 1024 * 1024)
 
 /* The guest's disks, in the order of their slots. */

@@ -54,7 +54,8 @@ int audit_verify(const struct audit_extent *extent, struct error *err)
 	for (; next_line(&reader); head = next) {
 		const char *fault = NULL;
 
-		if (!chain_read(reader.text.data, reader.length - 1, &next, prev))
+		if (reader.text.data[reader.length - 1] != '\n' ||
+		    !chain_read(reader.text.data, reader.length - 1, &next, prev))
 			fault = "the record was changed: it does not match its hash";
 		else if (next.seq != head.seq + 1)
 			fault = "a record was removed, inserted or moved: this one is out of "

@@ -22,8 +22,8 @@
 static int format(const char *path, bool journal, struct error *err)
 {
 	static const char *const fixed[] = {
-		"-q",   "-F", "-t",  "ext4", "-T",   "default", "-m",    "0",  "-b",
-		"4096", "-I", "256", "-i",   "8192", "-E",      OPTIONS, "-O",
+		"-q", "-F", "-t",   "ext4", "-T",  "default", "-m",
+		"0",  "-b", "4096", "-I",   "256", "-i",      "8192",
 	};
 	autoclose int complaints = memfd_create("mke2fs", MFD_CLOEXEC);
 	autofree char *program = NULL;
@@ -35,6 +35,8 @@ static int format(const char *path, bool journal, struct error *err)
 	strv_add(&args, program);
 	for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
 		strv_add(&args, fixed[i]);
+	strv_add(&args, "-E" OPTIONS);
+	strv_add(&args, "-O");
 	strv_add(&args, journal ? FEATURES ",has_journal" : FEATURES);
 	strv_add(&args, path);
 

@@ -88,7 +88,7 @@ static int add_rule(scmp_filter_ctx filter, uint32_t fallback, json_object *rule
 		{ "args", JSON_OBJECTS },
 		{ NULL },
 	};
-	struct scmp_arg_cmp conditions[MAX_CONDITIONS];
+	struct scmp_arg_cmp conditions[MAX_CONDITIONS] = { 0 };
 	unsigned count = 0, seen = 0;
 	bool alternatives = false;
 	uint32_t action;

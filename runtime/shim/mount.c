@@ -302,6 +302,17 @@ static void start(struct grant *grant, const char *secret UNUSED)
 		fail_to_start(mount, &err);
 }
 
+/* In the guest they go with it. */
+static void lose_those_beneath(const struct mount *outer)
+{
+	const struct mount *mount;
+
+	LIST_FOREACH(mount, &mounts, entry)
+		if (outer->state == MOUNT_ATTACHED &&
+		    *(after_prefix(mount->grant.target, outer->grant.target) ?: "") == '/')
+			grants_lost(&mount->grant, "the mount above it ended");
+}
+
 static void stop(const struct grant *grant)
 {
 	struct mount *mount;
@@ -311,6 +322,7 @@ static void stop(const struct grant *grant)
 			break;
 	if (!mount)
 		return;
+	lose_those_beneath(mount);
 	if (mount->pid > 0) {
 		pidfd_send_signal(mount->pidfd, SIGKILL, NULL, 0);
 		spawn_wait(mount->pid);

@@ -77,6 +77,9 @@ static int op_signal(struct peer *peer, struct message *message, struct error *e
 
 	if (number < 0)
 		return number;
+	/* The guest may say that the main process has gone, and yet keep its streams open. */
+	if (number == SIGKILL && process == process_main() && process_main_outcome())
+		sandbox_stop(*process_main_outcome());
 	if (!process || process->state == PROCESS_ENDED)
 		return error_set(err, ESRCH, "container not running");
 	if (process->id != WIRE_MAIN_PROCESS) {

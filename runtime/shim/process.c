@@ -75,6 +75,22 @@ static void destroy(struct process *process)
 	free(process);
 }
 
+/* A status of its own would tell the client that it has had all the output. */
+static struct outcome outcome_for_client(const struct process *process)
+{
+	const struct outcome *outcome = is_main(process) ? &sandbox.outcome : &process->outcome;
+	struct error err;
+
+	if (outcome->cause != CAUSE_EXIT || !(process->streams[STDOUT_FILENO].end.stream.cut ||
+					      process->streams[STDERR_FILENO].end.stream.cut))
+		return *outcome;
+	error_set(
+		&err, EIO,
+		"the command exited with %d, but the sandbox ended before all its output was read",
+		outcome->code);
+	return outcome_failure(&err);
+}
+
 /* A process is over once it has ended and all its output has been passed on. */
 static void settle(struct process *process)
 {
@@ -89,8 +105,9 @@ static void settle(struct process *process)
 	}
 	if (process->client) {
 		json_object *message = message_new("exit");
+		struct outcome outcome = outcome_for_client(process);
 
-		outcome_describe(is_main(process) ? &sandbox.outcome : &process->outcome, message);
+		outcome_describe(&outcome, message);
 		json_set_string(message, "name", sandbox.plan.name);
 		peer_send(process->client, message, NULL, 0);
 	}
@@ -316,7 +333,7 @@ void process_note_created(struct process *process, struct wire_created report)
 		peer_send(process->client, message_new("created"), NULL, 0);
 	if (is_main(process) && sandbox.plan.engine.id)
 		sandbox_announce();
-	else
+	else if (is_main(process) || process->client)
 		process_start(process, &err);
 }
 

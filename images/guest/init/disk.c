@@ -127,8 +127,8 @@ static int open_id_map(uid_t uid, gid_t gid)
 {
 	pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, 0);
 
-	while (pid == 0)
-		pause();
+	if (pid == 0)
+		_exit(pause());
 	if (pid < 0)
 		return -1;
 

@@ -57,7 +57,7 @@ int main(void)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
-	if (link_open(&link, boot_prepare()) < 0 ||
+	if (link_open(&link, boot_prepare()) < 0 || link_enable_splicing(&link) < 0 ||
 	    loop_watch(&children, signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), EPOLLIN,
 		       on_child) < 0)
 		boot_die("event loop");

@@ -78,19 +78,20 @@ static void kill_if_unhandled(struct process *process, int number)
 	}
 }
 
-static void on_interrupted(struct streams *stdio, pid_t group)
+static void on_interrupted(struct streams *stdio, pid_t group, int number)
 {
 	struct process *process = container_of(stdio, struct process, stdio);
 
 	if (group == process->pid)
-		kill_if_unhandled(process, SIGINT);
+		kill_if_unhandled(process, number);
 }
 
 static void send_signal(struct process *process, struct wire_signal signal)
 {
 	if (signal.as_if_not_init || !process->started)
 		kill_if_unhandled(process, (int)signal.number);
-	if (!signal.to_all)
+	/* One that has not started may not have a process group yet. */
+	if (!signal.to_all || !process->started)
 		kill(process->pid, (int)signal.number);
 	else
 		kill(process->id == WIRE_MAIN_PROCESS ? -1 : -process->pid, (int)signal.number);

@@ -1,5 +1,6 @@
 #include "images/guest/init/streams.h"
 
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
@@ -8,7 +9,7 @@
 /* How long output may still arrive from what a process left running in the background. */
 #define GRACE_MS 500
 /* Larger pipes mean fewer switches between the workload and init. */
-#define PIPE_SIZE (512 * KIB)
+#define PIPE_SIZE MIB
 
 static void discard(struct watch *watch, uint32_t events UNUSED)
 {
@@ -42,10 +43,24 @@ static void finish_if_drained(struct streams *stdio)
 	stdio->done(stdio);
 }
 
+/* With nobody to read it, a terminal would fill and block its writer for good. */
+static void hang_up(struct streams *stdio)
+{
+	pid_t leader = tcgetsid(stdio->terminal);
+
+	link_fd_close(&stdio->each[STDIN_FILENO].end);
+	close_fd(&stdio->terminal);
+	if (stdio->interrupted)
+		stdio->interrupted(stdio, leader, SIGHUP);
+}
+
 static void on_done(struct link_fd *end)
 {
 	struct stream *stream = container_of(end, struct stream, end);
 
+	if (stream == &stream->owner->each[STDOUT_FILENO] && end->stream.stopped &&
+	    stream->owner->terminal >= 0)
+		hang_up(stream->owner);
 	if (stream->leftover >= 0)
 		keep_discarding(take_fd(&stream->leftover));
 	finish_if_drained(stream->owner);
@@ -71,7 +86,7 @@ static void on_typed(struct link_fd *end, const void *data, size_t size)
 
 	if (stdio->interrupted && tcgetattr(stdio->terminal, &modes) == 0 && modes.c_lflag & ISIG &&
 	    modes.c_cc[VINTR] != _POSIX_VDISABLE && memchr(data, modes.c_cc[VINTR], size))
-		stdio->interrupted(stdio, tcgetpgrp(stdio->terminal));
+		stdio->interrupted(stdio, tcgetpgrp(stdio->terminal), SIGINT);
 }
 
 static int make_terminal(struct streams *stdio, const struct wire_settings *settings, int ours[3],

@@ -4,8 +4,8 @@
 #include "common/link_fd.h"
 
 struct streams {
-	/* Optional: the terminal has just sent SIGINT to this process group. */
-	void (*interrupted)(struct streams *stdio, pid_t group);
+	/* Optional: the terminal has just sent this signal to this process group. */
+	void (*interrupted)(struct streams *stdio, pid_t group, int number);
 	void (*done)(struct streams *stdio);
 
 	struct stream {
