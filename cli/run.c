@@ -52,12 +52,9 @@ static int run_attached(const char *path, json_object *body, const struct option
 		terminal_make_raw();
 	result = session_run(&session, &exit, err);
 	terminal_restore();
-	if (result < 0)
-		return result;
-
-	result = report_exit(exit, err);
+	result = result < 0 ? result : report_exit(exit, err);
 	if (json_get(json_get(body, "policy"), "workspace"))
-		changes_after_run(json_get_string(exit, "name", ""));
+		changes_after_run(session.name);
 	return result;
 }
 

@@ -1,7 +1,7 @@
 /*
  * JSON messages, one to a line, with descriptors beside them, over a Unix socket between programs
  * of one user. Each has an "op". One with an "id" is answered by a "reply" with that id, and an
- * "error" if it failed. No byte from a guest travels this way.
+ * "error" if it failed. What a guest chose, such as a path, is only ever a string in one.
  */
 #pragma once
 

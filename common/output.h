@@ -20,6 +20,6 @@ struct output_header {
 
 /* `length` bytes from the guest follow. */
 struct output_record {
-	uint32_t stream; /* 1 or 2; 0 where the record was dropped while it was being read */
+	uint32_t stream; /* 1 or 2 */
 	uint32_t length;
 };

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
@@ -100,6 +101,8 @@ int session_attach(struct session *session, struct error *err)
 		return error_set(err, EPROTO, "the shim sent no streams");
 	for (size_t i = 0; i < ARRAY_LEN(session->streams); i++)
 		session->streams[i] = take_fd(&message.fds[i]);
+	snprintf(session->name, sizeof session->name, "%s",
+		 json_get_string(message.body, "name", ""));
 	return 0;
 }
 

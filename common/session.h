@@ -26,6 +26,7 @@ struct session {
 	bool interactive;
 	/* Output that goes to a terminal cannot command it. */
 	bool disarm;
+	char name[128]; /* the sandbox's, once attached */
 	/* Optional: sees each message that is not the exit. */
 	void (*notice)(json_object *message);
 };

@@ -20,6 +20,7 @@
 
 #define LOG_FILE "daemon.log"
 #define LOG_LIMIT (4 * MIB)
+#define SHUTDOWN_PATIENCE_MS 6000
 
 struct daemon sandboxd;
 static int listener = -1;
@@ -97,12 +98,21 @@ static void stop_loop(void)
 	uv_stop(uv_default_loop());
 }
 
+static void on_deadline(uv_timer_t *timer UNUSED)
+{
+	stop_loop();
+}
+
 void daemon_shut_down(void)
 {
+	static uv_timer_t deadline;
 	autofree char *path = xasprintf("%s/" HOME_SOCKET, sandboxd.home.run);
 
 	unlink(path);
 	audit_when_idle(stop_loop);
+	/* Guests can keep the log busy. A shim asks again for whatever was not acknowledged. */
+	if (!deadline.loop && uv_timer_init(uv_default_loop(), &deadline) == 0)
+		uv_timer_start(&deadline, on_deadline, SHUTDOWN_PATIENCE_MS, 0);
 }
 
 static void on_signal(uv_signal_t *handle UNUSED, int number UNUSED)

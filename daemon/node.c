@@ -133,6 +133,41 @@ int node_admit_grant(struct grant *grant, struct error *err)
 	return policy_admit_grant(node, grant, err);
 }
 
+static bool is_within(const char *path, const char *folder)
+{
+	const char *rest = after_prefix(path, folder);
+
+	return rest && (!*rest || *rest == '/');
+}
+
+/* Engines keep roots at least two levels down in these, which the node policy otherwise refuses. */
+static bool is_engine_place(const char *path, const char *home)
+{
+	autofree char *rootless = xasprintf("%s/.local/share/", home ?: "/nonexistent");
+	const char *rest = after_prefix(path, "/run/") ?: after_prefix(path, "/var/lib/") ?: after_prefix(path, rootless);
+
+	return rest && strchr(rest, '/') && !strstr(path, "/../");
+}
+
+int node_admit_root(const char *root, struct error *err)
+{
+	CLEANUP(forget_host) struct host host;
+	autonode struct node_policy *node = NULL;
+	/* It may exist only in the engine's own mount namespace. */
+	autofree char *path = node_resolve(root) ?: xstrdup(root);
+	bool ours = false;
+
+	learn_host(&host);
+	STRV_FOREACH(own, host.own)
+		ours |= is_within(path, *own) || is_within(*own, path);
+	if (node_load(&node, err) < 0)
+		return -err->code;
+	if ((ours || !is_engine_place(path, host.home)) &&
+	    policy_admit_path(node, path, false, err) < 0)
+		return error_wrap(err, "the container's root");
+	return 0;
+}
+
 int node_admit_write(const char *folder, struct error *err)
 {
 	autonode struct node_policy *node = NULL;

@@ -12,6 +12,7 @@ struct change {
 	struct request *request;
 	char *id, *name, *folder;
 	bool stopped; /* so its grants are in its folder, and it is kept busy meanwhile */
+	bool revoking;
 	struct grant grant;
 	json_object *result;
 	json_object *entry; /* for the audit log, if the shim does not see to that */
@@ -20,11 +21,15 @@ struct change {
 static void finish(struct work *work, const struct error *err)
 {
 	autofree struct change *change = container_of(work, struct change, work);
-	struct sandbox *sandbox = change->stopped ? sandbox_find(change->id) : NULL;
+	struct sandbox *sandbox = sandbox_find(change->id);
 
 	if (change->entry)
 		audit_after(change->entry, NULL, NULL);
-	if (err)
+	/* A sandbox that is ending will have the grant again when it starts, unless we wait for
+	 * that end. */
+	if (err && err->code == ESRCH && change->revoking && sandbox)
+		sandbox_defer_until_stopped(sandbox, change->request, api_revoke);
+	else if (err)
 		request_fail(change->request, err);
 	else
 		request_reply(change->request, 200, take(change->result));
@@ -33,7 +38,7 @@ static void finish(struct work *work, const struct error *err)
 	free(change->id);
 	free(change->name);
 	free(change->folder);
-	if (sandbox)
+	if (sandbox && change->stopped)
 		sandbox_resume(sandbox);
 }
 
@@ -182,6 +187,7 @@ static int withdraw(struct work *work, struct error *err)
 {
 	struct change *change = container_of(work, struct change, work);
 
+	change->revoking = true;
 	return change->stopped
 		       ? withdraw_stored(change, err)
 		       : ask_shim(change, describe(change, message_new("revoke")), "grant", err);

@@ -137,8 +137,8 @@ static void send_answer(struct work *work, const struct error *err)
 {
 	autofree struct later *later = container_of(work, struct later, work);
 	struct answer *answer = &later->answer;
+	UNUSED autofree void *context = later->request->context;
 
-	free(later->request->context);
 	if (err) {
 		close_fd(&answer->file.fd);
 		request_fail(later->request, err);

@@ -1,12 +1,7 @@
 /* Routes about sandboxes. */
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "common/channel.h"
-#include "common/output.h"
-#include "common/units.h"
 #include "daemon/api/routes.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/launch.h"
@@ -142,47 +137,4 @@ void api_exec(struct request *request)
 		return;
 	}
 	shim_hand_over(sandbox, request_take_connection(request), plan_process_to_json(&process));
-}
-
-/* The header is the shim's. What follows it is sent on unread. */
-static int open_logs(const struct sandbox *sandbox, const char *from, struct request_file *file,
-		     struct error *err)
-{
-	autofree char *path = xasprintf("%s/" OUTPUT_FILE, sandbox->folder);
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct output_header header;
-	struct stat status;
-	uint64_t wanted;
-
-	if (!units_parse_uint(from, INT64_MAX, &wanted))
-		return error_set(err, EINVAL, "\"from\" must be an offset");
-	if (fd < 0 || read(fd, &header, sizeof header) != sizeof header || fstat(fd, &status) < 0)
-		return error_set(err, EAGAIN, "%s has no log yet", sandbox->plan.name);
-	if (header.version != OUTPUT_VERSION)
-		return error_set(err, EPROTONOSUPPORT, "%s is from a later release", path);
-
-	uint64_t end = status.st_size;
-	uint64_t offset = MIN(wanted < header.first || wanted > end ? header.first : wanted, end);
-	*file = (struct request_file){ take_fd(&fd), offset, end - offset,
-				       "application/octet-stream" };
-	return 0;
-}
-
-void api_read_logs(struct request *request)
-{
-	const struct sandbox *sandbox = sandbox_for_request(request);
-	struct request_file file;
-	struct error err;
-	char offset[24];
-
-	if (!sandbox)
-		return;
-	if (open_logs(sandbox, json_get_string(request->query, "from", "0"), &file, &err) < 0) {
-		request_fail(request, &err);
-		return;
-	}
-	snprintf(offset, sizeof offset, "%" PRIu64, file.offset);
-	file.header = OUTPUT_OFFSET_HEADER;
-	file.value = offset;
-	request_reply_file(request, &file);
 }

@@ -12,11 +12,14 @@
 #define LOG_FILE "000000000001.jsonl"
 #define PATIENCE_MS 5000
 #define RETRY_MS 250
+/* Nearly always holds the last whole record. */
+#define USUAL_TAIL (64 * KIB)
 
 struct item {
 	json_object *entry;
 	audit_done *done;
 	void *context;
+	bool oversized;
 	uint64_t deadline; /* 0 for a record that is spooled instead of waiting */
 	char *spooled;     /* its file, if it is in the spool */
 	STAILQ_ENTRY(item) next;
@@ -55,9 +58,13 @@ static void conclude(struct item *item, const struct error *failure)
 {
 	struct error err;
 
+	if (item->oversized) {
+		error_set(&err, E2BIG, "its record would be over the audit log's limit of 4 MiB");
+		failure = &err;
+	}
 	if (!failure && item->spooled)
 		unlinkat(sandboxd.spool, item->spooled, 0);
-	if (failure && !item->deadline && item->entry) {
+	if (failure && !item->deadline && item->entry && !item->oversized) {
 		audit.spool_in_use = true;
 		if (!item->spooled && spool_add(sandboxd.spool, item->entry, &err) < 0) {
 			error_wrap(&err, "the record %s is lost", json_text(item->entry));
@@ -118,7 +125,7 @@ static void on_committed(int result)
 
 static void start_batch(uv_timer_t *timer UNUSED)
 {
-	const struct item *item;
+	struct item *item;
 
 	if (audit.batch.length > 0 || STAILQ_EMPTY(&audit.waiting))
 		return;
@@ -129,8 +136,8 @@ static void start_batch(uv_timer_t *timer UNUSED)
 	}
 	audit.batch_head = audit.durable.head;
 	STAILQ_FOREACH(item, &audit.writing, next)
-	if (item->entry)
-		chain_append(&audit.batch_head, item->entry, &audit.batch);
+	item->oversized =
+		item->entry && !chain_append(&audit.batch_head, item->entry, &audit.batch);
 	if (audit.batch.length == 0)
 		end_batch(NULL);
 	else
@@ -216,10 +223,10 @@ static void note_cut(uint64_t bytes)
 	audit_after(entry, NULL, NULL);
 }
 
-/* A line without its newline was being written when the daemon died, and was never acknowledged. */
-static int find_head(uint64_t size, struct error *err)
+/* A line without its newline was being written when the daemon died, and was never acknowledged.
+ * -EAGAIN if the window is too small to tell. */
+static int find_head(uint64_t size, size_t window, struct error *err)
 {
-	size_t window = MIN(size, 2 * CHAIN_MAX_LINE);
 	autofree char *tail = xcalloc(window, 1);
 	char prev[65];
 
@@ -231,6 +238,8 @@ static int find_head(uint64_t size, struct error *err)
 	const char *line = before ? before + 1 : tail;
 	size_t unfinished = end ? (size_t)(tail + window - end - 1) : window;
 
+	if (!before && window < MIN(size, 2 * CHAIN_MAX_LINE))
+		return -EAGAIN;
 	audit.durable.size = size;
 	if (end ? !chain_read(line, end - line, &audit.durable.head, prev) : window < size) {
 		error_set(&audit.damage, EBADMSG,
@@ -264,8 +273,12 @@ int audit_open(struct error *err)
 		return error_sys(err, "cannot open %s", audit.durable.path);
 
 	uv_timer_init(uv_default_loop(), &audit.timer);
-	if (find_head(status.st_size, err) < 0)
-		return -err->code;
+	uint64_t size = status.st_size;
+	int result = find_head(size, MIN(size, USUAL_TAIL), err);
+	if (result == -EAGAIN)
+		result = find_head(size, MIN(size, 2 * CHAIN_MAX_LINE), err);
+	if (result < 0)
+		return result;
 	audit_drain_spool();
 	return 0;
 }

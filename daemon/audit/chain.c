@@ -12,6 +12,8 @@
 #define HASH ",\"hash\":\""
 #define HASH_PART (strlen(HASH) + HEX + strlen("\"}"))
 #define PREV_PART (strlen(PREV) + HEX + strlen("\""))
+/* More than all that a line adds to its entry. */
+#define FRAMING 256
 
 _Static_assert(CHAIN_VERSION == 1, "OPENING spells the version out");
 
@@ -23,18 +25,21 @@ struct chain_head chain_start(void)
 	return head;
 }
 
-void chain_append(struct chain_head *head, json_object *entry, struct buf *out)
+bool chain_append(struct chain_head *head, json_object *entry, struct buf *out)
 {
 	autofree char *text = text_to_utf8_json(json_text(entry));
 	const char *members = text + strlen("{");
 	size_t start = out->length;
 
+	if (strlen(text) > CHAIN_MAX_LINE - FRAMING)
+		return false;
 	buf_printf(out, OPENING "%" PRIu64 ",\"time\":\"%s\",%.*s" PREV "%s\"", ++head->seq,
 		   units_now().text, (int)strlen(members) - 1, members, head->hash);
 
 	struct digest digest = digest_of(out->data + start, out->length - start);
 	memcpy(head->hash, digest_hex(&digest), sizeof head->hash);
 	buf_printf(out, HASH "%s\"}\n", head->hash);
+	return true;
 }
 
 bool chain_read(const char *line, size_t length, struct chain_head *self, char prev[65])

@@ -7,7 +7,7 @@
 #include "common/json.h"
 
 #define CHAIN_VERSION 1
-#define CHAIN_MAX_LINE MIB
+#define CHAIN_MAX_LINE (4 * MIB)
 
 /* The last record of a chain. */
 struct chain_head {
@@ -17,8 +17,9 @@ struct chain_head {
 
 struct chain_head chain_start(void);
 
-/* Adds a line that holds the entry's members, and moves the head on to it. */
-void chain_append(struct chain_head *head, json_object *entry, struct buf *out);
+/* Adds a line that holds the entry's members, and moves the head on to it, unless it is too long.
+ */
+bool chain_append(struct chain_head *head, json_object *entry, struct buf *out);
 
 /* Checks a line, without its newline, against its own hash. Gives its place and its "prev". */
 bool chain_read(const char *line, size_t length, struct chain_head *self, char prev[65]);

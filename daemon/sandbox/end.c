@@ -121,7 +121,7 @@ static json_object *exit_entry(const struct sandbox *sandbox)
 {
 	static const char *const figures[] = { "ended", "duration_ms", "cpu_ms", "memory_peak",
 					       "disk_used" };
-	static const char *const outcome[] = { "cause", "code", "signal", "error" };
+	static const char *const outcome[] = { "cause", "code", "signal" };
 	json_object *entry = sandbox_audit_entry(sandbox, "exit");
 	json_object *host = json_set_object(entry, "host");
 	bool from_guest = streq(json_get_string(sandbox->exit, "reported_by", ""), "guest");
@@ -129,6 +129,13 @@ static json_object *exit_entry(const struct sandbox *sandbox)
 
 	for (size_t i = 0; i < ARRAY_LEN(outcome); i++)
 		json_copy(source, sandbox->exit, outcome[i]);
+	/* Not its hint, which may quote the guest. */
+	if (json_get(sandbox->exit, "error")) {
+		json_object *error = json_set_object(source, "error");
+
+		json_copy(error, json_get(sandbox->exit, "error"), "code");
+		json_copy(error, json_get(sandbox->exit, "error"), "message");
+	}
 	for (size_t i = 0; i < ARRAY_LEN(figures); i++)
 		json_copy(host, sandbox->exit, figures[i]);
 	return entry;

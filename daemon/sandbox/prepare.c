@@ -76,6 +76,8 @@ static int admit(struct preparation *preparation, struct error *err)
 {
 	if (preparation->again && restore_grants(preparation, err) < 0)
 		return -err->code;
+	if (preparation->plan.engine.id && node_admit_root(preparation->plan.engine.root, err) < 0)
+		return -err->code;
 	return node_admit(&preparation->plan.policy, err);
 }
 

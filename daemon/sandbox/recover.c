@@ -4,6 +4,7 @@
 
 #include "common/channel.h"
 #include "common/handover.h"
+#include "common/output.h"
 #include "common/text.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
@@ -44,6 +45,7 @@ static bool load_stopped(struct sandbox *sandbox)
 	if (json_load_versioned(AT_FDCWD, path, MIB, HANDOVER_VERSION, &stored, &err) < 0)
 		return false;
 	sandbox->exit = json_object_get(json_get(stored, "exit"));
+	sandbox->has_run = true;
 	sandbox->stage = STAGE_STOPPED;
 	return true;
 }
@@ -108,7 +110,9 @@ static void recover_one(const char *id)
 		finish_interrupted_apply(sandbox);
 
 	int fd = channel_connect(sandbox->folder, HOME_SHIM_SOCKET);
-	sandbox->has_run = true;
+	/* A shim makes this file before its guest can write anything. */
+	autofree char *output = xasprintf("%s/" OUTPUT_FILE, sandbox->folder);
+	sandbox->has_run = fd >= 0 || access(output, F_OK) == 0;
 	sandbox->stage = STAGE_LIVE;
 	if (fd >= 0 && shim_connect(sandbox, fd, &err) == 0) {
 		shim_send(sandbox, message_new("supervise"), NULL, 0);

@@ -70,6 +70,17 @@ bool sandbox_defer(struct sandbox *sandbox, struct request *request,
 	return true;
 }
 
+void sandbox_defer_until_stopped(struct sandbox *sandbox, struct request *request,
+				 void (*retry)(struct request *request))
+{
+	if (sandbox->stage == STAGE_STOPPED) {
+		retry(request);
+		return;
+	}
+	request->retry = retry;
+	LIST_INSERT_HEAD(&sandbox->deferred, request, entry);
+}
+
 /* Oldest first. Any of them may be deferred again. */
 static void retry_deferred(struct sandbox *sandbox)
 {

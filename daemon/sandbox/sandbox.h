@@ -49,6 +49,9 @@ int sandbox_check_running(const struct sandbox *sandbox, struct error *err);
 /* If it is busy, or between running and stopped, keeps the request and handles it afresh later. */
 bool sandbox_defer(struct sandbox *sandbox, struct request *request,
 		   void (*retry)(struct request *request));
+/* The same for one whose shim is ending. */
+void sandbox_defer_until_stopped(struct sandbox *sandbox, struct request *request,
+				 void (*retry)(struct request *request));
 /* It is no longer busy. */
 void sandbox_resume(struct sandbox *sandbox);
 

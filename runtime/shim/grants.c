@@ -148,7 +148,7 @@ int grants_revoke(json_object *message, struct error *err)
 {
 	autogrant struct grant match = { 0 };
 
-	if (ended || launching)
+	if (ended)
 		return error_set(err, ESRCH, "the sandbox is not running");
 	return grant_from_json(json_get(message, "grant"), &(struct path_context){ 0 }, &match, err)
 		       ?: revoke_match(&match, "revoked", message, err);

@@ -15,6 +15,13 @@
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
 
+/* Of paths in one mount's "mount.write" records. After that, one record covers the whole mount. */
+#define WRITE_RECORD_BUDGET (16 * MIB)
+/* A record's own weight, beside its path. */
+#define RECORD_WEIGHT 384
+#define FIRST_DENIAL_PAUSE_MS 1000
+#define LONGEST_DENIAL_PAUSE_MS 3600000
+
 enum mount_state {
 	MOUNT_STARTING,  /* the broker has yet to say that it is ready */
 	MOUNT_READY,     /* for the main process's request */
@@ -33,7 +40,9 @@ struct mount {
 	struct link_fd stream;
 	struct watch control;
 	struct record record;
-	bool was_read, was_denied;
+	uint64_t recorded; /* of the budget */
+	bool was_read, covered;
+	uint64_t denials, denial_pause_ms, last_denial_record; /* `denials` are not yet recorded */
 	LIST_ENTRY(mount) entry;
 };
 
@@ -175,26 +184,54 @@ static void answer(const struct mount *mount, enum broker_verdict verdict)
 
 static void on_write_recorded(struct record *record, const struct error *err)
 {
-	const struct mount *mount = container_of(record, struct mount, record);
+	struct mount *mount = container_of(record, struct mount, record);
 
 	if (err)
 		peer_notify(err->message, err->hint);
+	mount->covered = !err && mount->recorded > WRITE_RECORD_BUDGET;
 	answer(mount, err ? BROKER_NOT_NOW : decide(mount, true).allowed ? BROKER_YES : BROKER_NO);
 }
 
-static void note_denial(struct mount *mount, const char *relative, uint32_t count)
+static void record_write(struct mount *mount, const char *relative)
+{
+	mount->recorded += RECORD_WEIGHT + strlen(mount->grant.source) + strlen(relative);
+
+	bool spent = mount->recorded > WRITE_RECORD_BUDGET;
+	json_object *object = observed(mount, spent ? "." : relative);
+	if (spent)
+		json_set_bool(object, "and_beneath", true);
+	record_before(&mount->record, "mount.write", object, on_write_recorded);
+}
+
+static void record_denials(struct mount *mount, const char *relative)
 {
 	json_object *object = observed(mount, relative);
 
-	json_set_string(object, "reason", decision_reason_name(decide(mount, true).reason));
-	json_set_int(object, "count", count);
+	json_set_string(object, "reason",
+			decision_reason_name(mount->grant.writable ? DECISION_EXPIRED
+								   : DECISION_READ_ONLY));
+	json_set_int(object, "count", (int64_t)mount->denials);
 	record_after("mount.denied", object);
-	if (mount->was_denied)
+	mount->denials = 0;
+}
+
+/* A flood is counted, and recorded ever more rarely. */
+static void note_denial(struct mount *mount, const char *relative, uint32_t count)
+{
+	bool first = mount->denial_pause_ms == 0;
+
+	mount->denials += count;
+	if (loop_now() - mount->last_denial_record < mount->denial_pause_ms)
+		return;
+	record_denials(mount, relative);
+	mount->last_denial_record = loop_now();
+	mount->denial_pause_ms = first ? FIRST_DENIAL_PAUSE_MS
+				       : MIN(2 * mount->denial_pause_ms, LONGEST_DENIAL_PAUSE_MS);
+	if (!first)
 		return;
 
 	autofree char *text =
 		xasprintf("a write to %s was refused: the mount is read-only", mount->grant.target);
-	mount->was_denied = true;
 	peer_notify(text, "to allow writes, end the --mount with :rw");
 }
 
@@ -212,12 +249,13 @@ static bool on_later_message(struct mount *mount, const struct broker_message *m
 	}
 	if (message->type != BROKER_MAY_WRITE || mount->record.message)
 		return false;
-	if (decide(mount, true).allowed) {
-		record_before(&mount->record, "mount.write", observed(mount, message->text),
-			      on_write_recorded);
-	} else {
+	if (!decide(mount, true).allowed) {
 		note_denial(mount, message->text, 1);
 		answer(mount, BROKER_NO);
+	} else if (mount->covered) {
+		answer(mount, BROKER_YES);
+	} else {
+		record_write(mount, message->text);
 	}
 	return true;
 }
@@ -332,6 +370,8 @@ static void stop(const struct grant *grant)
 	if (mount->state == MOUNT_ATTACHING || mount->state == MOUNT_ATTACHED)
 		tell_guest(mount, WIRE_UNMOUNT);
 
+	if (mount->denials > 0)
+		record_denials(mount, ".");
 	record_cancel(&mount->record);
 	loop_close(&mount->control);
 	close_fd(&mount->guest_socket);

@@ -20,7 +20,11 @@ int output_open(struct error *err)
 {
 	end = mark = sizeof(struct output_header);
 	file = openat(sandbox.folder, OUTPUT_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	return file < 0 || start_at(mark) < 0 ? error_sys(err, "cannot create " OUTPUT_FILE) : 0;
+	/* After a power cut, the daemon tells by this file that the sandbox ever ran. */
+	if (file < 0 || start_at(mark) < 0 ||
+	    (plan_is_persistent(&sandbox.plan) && fsync(sandbox.folder) < 0))
+		return error_sys(err, "cannot create " OUTPUT_FILE);
+	return 0;
 }
 
 /* If the filesystem cannot free a part of a file, the log starts again instead. */

@@ -108,7 +108,6 @@ static void settle(struct process *process)
 		struct outcome outcome = outcome_for_client(process);
 
 		outcome_describe(&outcome, message);
-		json_set_string(message, "name", sandbox.plan.name);
 		peer_send(process->client, message, NULL, 0);
 	}
 	destroy(process);
@@ -208,7 +207,10 @@ static int attach(struct process *process, struct peer *client, struct error *er
 	}
 	process->client = client;
 	client->process = process;
-	peer_send(client, message_new("attached"), theirs, ARRAY_LEN(theirs));
+
+	json_object *message = message_new("attached");
+	json_set_string(message, "name", sandbox.plan.name);
+	peer_send(client, message, theirs, ARRAY_LEN(theirs));
 	return 0;
 }
 
@@ -234,7 +236,13 @@ int process_attach_main(struct peer *client, struct error *err)
 static void on_exec_recorded(struct record *record, const struct error *err)
 {
 	struct process *process = container_of(record, struct process, record);
+	struct error busy;
 
+	/* Queuing more would look like a guest that has stopped reading, and end the sandbox. */
+	if (!err && sandbox.link.out.length > WIRE_MAX_REQUEST) {
+		error_set(&busy, EAGAIN, "the guest has yet to take in the execs before this one");
+		err = &busy;
+	}
 	if (err)
 		end(process, outcome_failure(err));
 	else if (sandbox.phase == PHASE_UP)

@@ -133,6 +133,8 @@ static void on_exit_overdue(struct timer *timer UNUSED)
 void vmm_note_link_lost(void)
 {
 	vmm.link_open = false;
+	/* Before the brokers notice, which would look like their own failure. */
+	grants_end();
 	loop_after(&vmm.overdue, EXIT_PATIENCE_MS, on_exit_overdue);
 	finish_if_gone();
 }
