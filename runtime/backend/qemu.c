@@ -50,8 +50,7 @@ static int start(const struct machine_config *config, struct machine *machine, s
 {
 	CLEANUP(qemu_free_command) struct qemu_command command = { 0 };
 	CLEANUP(close_pair)
-	struct pair link = { -1, -1 },
-		    console = { -1, -1 }, complaints = { -1, -1 };
+	struct pair link = { -1, -1 }, console = { -1, -1 }, complaints = { -1, -1 };
 	autobuf struct buf fds = { 0 };
 
 	if (qemu_build_command(config, &command, err) < 0)

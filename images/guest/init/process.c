@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
@@ -13,8 +12,12 @@
 #include "images/guest/init/boot.h"
 #include "images/guest/init/child.h"
 #include "images/guest/init/disk.h"
+#include "images/guest/init/proc.h"
 #include "images/guest/init/streams.h"
 #include "images/guest/init/tools/tools.h"
+
+#define HOLD_STEP_MS 20
+#define HOLD_STEPS 15
 
 struct process {
 	struct link *link;
@@ -23,6 +26,9 @@ struct process {
 	bool reported, failed, started;
 	int died_of;        /* the signal that our SIGKILL stood in for */
 	uint64_t oom_kills; /* the kernel's count when the process began */
+	struct wire_signal held;
+	struct timer hold;
+	int hold_steps;
 	struct watch control;
 	struct streams stdio;
 	LIST_ENTRY(process) entry;
@@ -33,46 +39,10 @@ static int main_pidfd = -1;
 /* The host sends one request at a time. */
 static struct request request;
 
-/* Reads the number after a label in a file of /proc; 0 if it is not there. */
-static uint64_t read_figure(const char *path, const char *label, int base)
-{
-	autobuf struct buf text = { 0 };
-	struct error err;
-	const char *at = file_read(AT_FDCWD, path, MIB, &text, &err) < 0
-				 ? NULL
-				 : strstr(buf_text(&text), label);
-
-	return at ? strtoull(at + strlen(label), NULL, base) : 0;
-}
-
-static uint64_t count_oom_kills(void)
-{
-	return read_figure("/proc/vmstat", "\noom_kill ", 10);
-}
-
-/* Whether the signal would end the process, were it not pid 1. */
-static bool would_be_fatal(pid_t pid, int number)
-{
-	static const char *const masks[] = { "\nSigBlk:", "\nSigIgn:", "\nSigCgt:" };
-	static const int harmless[] = { 0,       SIGCHLD, SIGCONT, SIGURG, SIGWINCH,
-					SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU };
-	autofree char *status = xasprintf("/proc/%d/status", pid);
-
-	for (size_t i = 0; i < ARRAY_LEN(harmless); i++)
-		if (number == harmless[i])
-			return false;
-	for (size_t i = 0; i < ARRAY_LEN(masks); i++)
-		if (read_figure(status, masks[i], 16) >> (number - 1) & 1)
-			return false;
-	/* A process in sigwait shows the signals that it waits for as not blocked. */
-	autofree char *call = xasprintf("/proc/%d/syscall", pid);
-	return read_figure(call, "", 10) != SYS_rt_sigtimedwait;
-}
-
 static void kill_if_unhandled(struct process *process, int number)
 {
 	if (process->id == WIRE_MAIN_PROCESS && process->pid > 0 &&
-	    would_be_fatal(process->pid, number)) {
+	    proc_would_die_of(process->pid, number)) {
 		process->died_of = number;
 		kill(process->pid, SIGKILL);
 	}
@@ -95,6 +65,35 @@ static void send_signal(struct process *process, struct wire_signal signal)
 		kill(process->pid, (int)signal.number);
 	else
 		kill(process->id == WIRE_MAIN_PROCESS ? -1 : -process->pid, (int)signal.number);
+}
+
+/*
+ * A signal that arrives during an exec outlives the handler that we saw, and pid 1 then ignores it.
+ * So one with a handler is held back for a moment, until the process is seen to be doing something
+ * else.
+ */
+static void on_hold(struct timer *timer)
+{
+	struct process *process = container_of(timer, struct process, hold);
+
+	if (process->hold_steps++ < HOLD_STEPS &&
+	    !proc_would_die_of(process->pid, (int)process->held.number) &&
+	    proc_may_be_in_exec(process->pid))
+		loop_after(timer, HOLD_STEP_MS, on_hold);
+	else
+		send_signal(process, process->held);
+}
+
+static void take_signal(struct process *process, struct wire_signal signal)
+{
+	if (process->id != WIRE_MAIN_PROCESS || !signal.as_if_not_init ||
+	    signal.number == SIGKILL || process->hold.active) {
+		send_signal(process, signal);
+		return;
+	}
+	process->held = signal;
+	process->hold_steps = 0;
+	on_hold(&process->hold);
 }
 
 static void report_created(struct process *process, struct wire_created report)
@@ -181,7 +180,7 @@ static int spawn(struct process *process, struct child *child, struct wire_creat
 	}
 
 	/* The count starts at zero, and a main process is on the path that users wait for. */
-	process->oom_kills = is_main ? 0 : count_oom_kills();
+	process->oom_kills = is_main ? 0 : proc_count_oom_kills();
 	process->pid = process->flags & WIRE_OUTSIDE ? fork() : fork_into_workload(is_main);
 	if (process->pid == 0)
 		child_run(child);
@@ -245,7 +244,7 @@ void process_handle(struct link *link, struct wire_header header, const void *bo
 		return;
 	memcpy(&copy, body, MIN(header.length, sizeof copy));
 	if (header.type == WIRE_SIGNAL)
-		send_signal(process, copy.signal);
+		take_signal(process, copy.signal);
 	else if (header.type == WIRE_RESIZE)
 		streams_resize(&process->stdio, copy.size);
 	else if (header.type == WIRE_START && process->control.active)
@@ -261,7 +260,7 @@ static void report_exit(struct process *process, int status)
 
 	/* A shell whose child was killed passes the signal on as a status. */
 	if (report.signal == SIGKILL || report.status == 128 + SIGKILL)
-		report.out_of_memory = count_oom_kills() > process->oom_kills;
+		report.out_of_memory = proc_count_oom_kills() > process->oom_kills;
 	/* What a process wrote is safe by the time that the host hears of its end. */
 	if (process->flags & WIRE_PERSISTENT)
 		disk_flush();
@@ -273,6 +272,7 @@ static void report_exit(struct process *process, int status)
 	loop_close(&process->control);
 	if (!process->failed)
 		link_send(process->link, WIRE_EXITED, process->id, &report, sizeof report);
+	loop_cancel(&process->hold);
 	LIST_REMOVE(process, entry);
 	streams_finish(&process->stdio);
 }
