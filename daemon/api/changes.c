@@ -18,6 +18,14 @@ struct review {
 	int report; /* what sandbox-files wrote for people, which we send on unread */
 };
 
+/* A patch or a bundle can be as large as the sandbox's disk, so memory is the second choice. */
+static int open_report(const char *folder)
+{
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+	return fd >= 0 ? fd : memfd_create("report", MFD_CLOEXEC);
+}
+
 static struct review *begin(struct request *request, void (*retry)(struct request *),
 			    const struct json_key *keys)
 {
@@ -39,7 +47,7 @@ static struct review *begin(struct request *request, void (*retry)(struct reques
 		*review = (struct review){ .request = request,
 					   .workspace = workspace_of(sandbox, request->fd) };
 		review->options = take(request->body) ?: json_object_new_object();
-		review->report = memfd_create("report", MFD_CLOEXEC);
+		review->report = open_report(sandbox->folder);
 		sandbox->busy = true;
 		return review;
 	}

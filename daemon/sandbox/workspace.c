@@ -5,7 +5,10 @@
 #include "common/client.h"
 #include "common/handover.h"
 #include "common/session.h"
+#include "common/strv.h"
 #include "daemon/daemon.h"
+#include "images/snapshot.h"
+#include "policy/grant.h"
 
 /* In the sandbox's folder. The two marks are empty files. */
 #define STATE "changes"
@@ -14,6 +17,26 @@
 #define MARK_APPLYING "changes.applying"
 
 #define EXIT_PATIENCE_MS 5000
+#define BOOT_POLL_MS 50
+
+static void note_mount_point(char ***points, const char *target)
+{
+	const char *relative = after_prefix(target ?: "", WIRE_WORKSPACE_PATH "/");
+
+	if (relative)
+		strv_add(points, relative);
+}
+
+static char **list_mount_points(const struct launch_policy *policy)
+{
+	char **points = NULL;
+
+	for (size_t i = 0; i < policy->grant_count; i++)
+		note_mount_point(&points, policy->grants[i].target);
+	for (size_t i = 0; i < policy->volume_count; i++)
+		note_mount_point(&points, policy->volumes[i].target);
+	return points;
+}
 
 struct workspace workspace_of(const struct sandbox *sandbox, int client)
 {
@@ -25,8 +48,8 @@ struct workspace workspace_of(const struct sandbox *sandbox, int client)
 		.name = xstrdup(sandbox->plan.name),
 		.folder = xstrdup(sandbox->folder),
 		.project = xstrdup(sandbox->plan.policy.workspace),
+		.mount_points = list_mount_points(&sandbox->plan.policy),
 		.max_bytes = sandbox->plan.policy.ceilings.disk + packed,
-		.running = sandbox->shim != NULL,
 		.client = client,
 	};
 }
@@ -37,6 +60,7 @@ void workspace_free(struct workspace *workspace)
 	free(take(workspace->name));
 	free(take(workspace->folder));
 	free(take(workspace->project));
+	strv_free(&workspace->mount_points);
 }
 
 static void set_path(json_object *request, const char *key, const char *folder, const char *name)
@@ -117,24 +141,65 @@ int workspace_run(const struct workspace *workspace, const char *verb, json_obje
 	return run_verb(workspace, &helper, result, err);
 }
 
+/* What the guest had to create in order to mount something is not the task's doing. */
+static int add_scaffolds(const struct workspace *workspace, char ***list, struct error *err)
+{
+	autofree char *folder = xasprintf("%s/" WORKSPACE_SNAPSHOT, workspace->folder);
+	CLEANUP(snapshot_close) struct snapshot *snapshot = NULL;
+	struct snapshot_entry entry;
+
+	if (workspace->mount_points && snapshot_open(folder, &snapshot, err) < 0)
+		return -err->code;
+	STRV_FOREACH(point, workspace->mount_points) {
+		autofree char *path = xstrdup(*point);
+
+		while (*path && !snapshot_find(snapshot, path, &entry)) {
+			strv_add(list, path);
+			*(strrchr(path, '/') ?: path) = '\0';
+		}
+	}
+	return 0;
+}
+
+/* A guest that is still booting holds its disk, but cannot yet be asked for what is on it. */
+static int await_boot(const struct workspace *workspace, bool *running, struct error *err)
+{
+	autofree char *path = xasprintf("/v1/sandboxes/%s", workspace->id);
+
+	do {
+		autojson json_object *sandbox = NULL;
+
+		if (client_call("GET", path, NULL, &sandbox, err) < 0)
+			return -err->code;
+		*running = streq(json_get_string(sandbox, "status", ""), "running");
+		if (*running || streq(json_get_string(sandbox, "status", ""), "stopped"))
+			return 0;
+	} while (poll(&(struct pollfd){ .fd = workspace->client }, 1, BOOT_POLL_MS) <= 0);
+	return error_set(err, ECANCELED, "the client has gone");
+}
+
 /* We ask as any client would, so a guest that reads a dead one's disk takes the one launch path. */
-static int start_export(const struct workspace *workspace, struct session *session,
+static int start_export(const struct workspace *workspace, bool running, struct session *session,
 			struct error *err)
 {
-	static const char *const command[] = { "changes", WIRE_WORKSPACE_UPPER, WIRE_WORKSPACE_PATH,
-					       NULL };
+	autostrv char **command = NULL;
 	autofree char *exec = xasprintf("/v1/sandboxes/%s/exec", workspace->id);
 	autojson json_object *plan = json_object_new_object();
 	json_object *process = json_set_object(plan, "process");
 
-	json_set_strv(process, "args", (char *const *)command);
+	strv_add(&command, "changes");
+	strv_add(&command, WIRE_WORKSPACE_UPPER);
+	strv_add(&command, WIRE_WORKSPACE_PATH);
+	if (add_scaffolds(workspace, &command, err) < 0)
+		return -err->code;
+	json_set_strv(process, "args", command);
 	json_set_bool(process, "tool", true);
 	json_set_string(process, "user", "0:0");
 	json_set_string(process, "cwd", "/");
 	json_set_string(plan, "reads", workspace->id);
 	json_set_bool(plan, "sealed", true);
-	return client_session("POST", workspace->running ? exec : "/v1/runs",
-			      workspace->running ? process : plan, session->channel, err)
+	return client_session("POST", running ? exec : "/v1/runs", running ? process : plan,
+			      session->channel, err)
 		       ?: session_attach(session, err);
 }
 
@@ -160,10 +225,13 @@ int workspace_collect(const struct workspace *workspace, struct error *err)
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	autojson json_object *request = json_object_new_object();
 	struct session session = { &channel };
+	bool running = false;
 
-	if (!workspace->running && has_file(workspace->folder, MARK_CURRENT))
+	if (await_boot(workspace, &running, err) < 0)
+		return -err->code;
+	if (!running && has_file(workspace->folder, MARK_CURRENT))
 		return 0;
-	if (start_export(workspace, &session, err) < 0)
+	if (start_export(workspace, running, &session, err) < 0)
 		return error_wrap(err, "cannot read the changes in %s", workspace->name);
 	close(session.streams[STDIN_FILENO]);
 	close(session.streams[STDERR_FILENO]);
@@ -180,7 +248,7 @@ int workspace_collect(const struct workspace *workspace, struct error *err)
 		*err = failure;
 	if (result < 0)
 		return error_wrap(err, "cannot read the changes in %s", workspace->name);
-	return workspace->running ? 0 : make_mark(workspace->folder, MARK_CURRENT, err);
+	return running ? 0 : make_mark(workspace->folder, MARK_CURRENT, err);
 }
 
 int workspace_recover(const struct workspace *workspace, struct error *err)

@@ -12,8 +12,8 @@
 /* What a worker needs to know of the sandbox, which may end meanwhile. */
 struct workspace {
 	char *id, *name, *folder, *project;
+	char **mount_points; /* of the launch, relative to the workspace */
 	uint64_t max_bytes;
-	bool running;
 	int client; /* as in struct helper */
 };
 

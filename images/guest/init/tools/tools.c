@@ -1,5 +1,6 @@
 #include "images/guest/init/tools/tools.h"
 
+#include <limits.h>
 #include <sys/xattr.h>
 
 #include "common/parcel.h"
@@ -7,7 +8,33 @@
 
 struct overlay {
 	int upper, merged;
+	char **scaffolds;
 };
+
+/* NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than the list does. */
+static bool is_bare_scaffold(const struct overlay *overlay, const char *path)
+{
+	autostrv char **names = NULL;
+	struct stat status;
+	struct error err;
+
+	if (!strv_contains(overlay->scaffolds, path) ||
+	    fstatat(overlay->upper, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		return false;
+	if (S_ISREG(status.st_mode))
+		return status.st_size == 0;
+
+	autoclose int folder = parcel_open(overlay->upper, path, O_RDONLY | O_DIRECTORY);
+	if (folder < 0 || parcel_list(folder, &names, &err) < 0)
+		return false;
+	STRV_FOREACH(name, names) {
+		autofree char *below = xasprintf("%s/%s", path, *name);
+
+		if (!is_bare_scaffold(overlay, below))
+			return false;
+	}
+	return true;
+}
 
 static int put_changes(const struct overlay *overlay, int folder, const char *path,
 		       struct error *err);
@@ -53,7 +80,8 @@ static int put_changes(const struct overlay *overlay, int folder, const char *pa
 	STRV_FOREACH(name, names) {
 		autofree char *below = xasprintf("%s%s%s", path, *path ? "/" : "", *name);
 
-		if (put_change(overlay, folder, *name, below, err) < 0)
+		if (!is_bare_scaffold(overlay, below) &&
+		    put_change(overlay, folder, *name, below, err) < 0)
 			return -err->code;
 	}
 	return 0;
@@ -67,7 +95,7 @@ static int changes(char **args, struct error *err)
 	if (merged < 0)
 		return error_sys(err, "cannot open %s", args[upper >= 0]);
 	if (parcel_begin(stdout, err) < 0 ||
-	    put_changes(&(struct overlay){ upper, merged }, upper, "", err) < 0)
+	    put_changes(&(struct overlay){ upper, merged, args + 2 }, upper, "", err) < 0)
 		return -err->code;
 	return parcel_end(stdout, err);
 }
@@ -110,21 +138,22 @@ int tool_main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
-		int arguments;
+		int least, most; /* arguments */
 		int (*run)(char **args, struct error *err);
 	} tools[] = {
-		{ "changes", 2, changes },
-		{ "dirty", 1, dirty },
-		{ "pack", 1, pack },
-		{ "unpack", 1, unpack },
+		{ "changes", 2, INT_MAX, changes },
+		{ "dirty", 1, 1, dirty },
+		{ "pack", 1, 1, pack },
+		{ "unpack", 1, 1, unpack },
 	};
 	struct error err;
 
 	error_set(&err, EINVAL,
-		  "expected changes UPPER MERGED, dirty UPPER, pack PATH or unpack PATH");
+		  "expected changes UPPER MERGED [SCAFFOLD...], dirty UPPER, pack PATH or unpack "
+		  "PATH");
 	for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-		if (argc == tools[i].arguments + 1 && streq(argv[0], tools[i].name) &&
-		    tools[i].run(argv + 1, &err) == 0)
+		if (argc > tools[i].least && argc - 1 <= tools[i].most &&
+		    streq(argv[0], tools[i].name) && tools[i].run(argv + 1, &err) == 0)
 			return EXIT_SUCCESS;
 	error_print(&err);
 	return EXIT_FAILURE;

@@ -9,7 +9,9 @@
 /*
  * argv[0] is the tool. Returns an exit status, 1 after an error on standard error.
  *
- *   changes UPPER MERGED   writes a parcel of what changed in an overlay to standard output
+ *   changes UPPER MERGED [SCAFFOLD...]
+ *                          writes a parcel of what changed in an overlay to standard output, less
+ *                          the paths that were made for mounts, unless something was put in them
  *   dirty UPPER            prints "dirty" or "clean"
  *   pack PATH              writes a parcel of a path to standard output
  *   unpack PATH            extracts the parcel on standard input, by the rules of `docker cp`
