@@ -4,6 +4,29 @@
 #include "cli/command.h"
 #include "cli/show.h"
 
+/* A patch that is cut short looks whole, so its length is checked. */
+static int copy_report(struct channel *channel, const char *head, int fd, const char *path,
+		       struct error *err)
+{
+	autofree char *length = client_header(head, "Content-Length");
+	uint64_t copied = 0;
+
+	do {
+		int written = file_write_all(fd, channel->in.data, channel->in.length);
+
+		if (written == -EPIPE)
+			return 0;
+		if (written < 0)
+			return error_sys(err, "cannot write %s", path);
+		copied += channel->in.length;
+		buf_drop(&channel->in, channel->in.length);
+	} while (channel_wait(channel, err) == 0);
+
+	if (copied == strtoull(length, NULL, 10))
+		return 0;
+	return error_set(err, EIO, "%s is incomplete: the daemon went away", path);
+}
+
 /* The report is escaped already, by the jailed program that wrote it. It goes to `path`, if set. */
 static int fetch_report(const char *name, const char *action, json_object *body, const char *path,
 			json_object **result, struct error *err)
@@ -17,21 +40,15 @@ static int fetch_report(const char *name, const char *action, json_object *body,
 		return -err->code;
 
 	autofree char *header = client_header(head, CLIENT_OUTCOME_HEADER);
-	autoclose int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
-				: dup(STDOUT_FILENO);
 	if (json_parse(header, strlen(header), &outcome, err) < 0)
 		return error_wrap(err, "the daemon's reply");
-	do {
-		int written =
-			fd < 0 ? -errno : file_write_all(fd, channel.in.data, channel.in.length);
 
-		if (written == -EPIPE)
-			break;
-		if (written < 0)
-			return error_sys(err, "cannot write %s", path ?: "the output");
-		buf_drop(&channel.in, channel.in.length);
-	} while (channel_wait(&channel, err) == 0);
-
+	autoclose int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
+				: dup(STDOUT_FILENO);
+	if (fd < 0)
+		return error_sys(err, "cannot write %s", path ?: "the output");
+	if (copy_report(&channel, head, fd, path ?: "the output", err) < 0)
+		return -err->code;
 	*result = json_object_get(json_get(outcome, "result"));
 	return message_error(outcome, err);
 }

@@ -50,6 +50,11 @@ static int read_arguments(const struct options *options, struct copy *copy, stru
 	copy->host_path = copy->outward ? destination : source;
 	if (!*copy->guest_path || !*copy->host_path)
 		return error_set(err, EINVAL, "a path is missing");
+	if (streq(copy->host_path, "-")) {
+		error_set(err, EINVAL, "cp does not use standard input or output");
+		return error_hint(err, "for a stream, run cat or tar with: sandboxctl exec -i %s",
+				  copy->name);
+	}
 	return units_parse_size(options_get(options, "limit") ?: DEFAULT_LIMIT, &copy->limit, err);
 }
 

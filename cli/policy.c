@@ -45,7 +45,7 @@ static int check(const struct options *options, struct error *err)
 	json_set_string(body, "base", base);
 	json_set_string(body, "home", request_paths().home);
 	int result = client_call("POST", "/v1/policy/check", body, &report, err);
-	if (result == -EINVAL || result == -EFBIG) {
+	if (result == -EINVAL || result == -EFBIG || result == -ENOTSUP) {
 		error_wrap(err, "%s", path);
 		error_print(err);
 		return EXIT_FAILURE;

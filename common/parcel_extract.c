@@ -28,6 +28,12 @@ int parcel_target_find(const char *destination, struct parcel_target *out, struc
 		out->folder = take(path);
 		return 0;
 	}
+	/* Following it would write where a sandbox may have pointed it; it may be /dev/stdout too.
+	 */
+	if (lstat(destination, &status) == 0 && S_ISLNK(status.st_mode)) {
+		error_set(err, EEXIST, "cannot copy to %s: it is a link", destination);
+		return error_hint(err, "name the file that it leads to, or remove it");
+	}
 	if (!path) {
 		path = xstrdup(destination);
 		out->wants_folder = path[strlen(path) - 1] == '/';
