@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/show.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "policy/grant.h"
 
 #define COMMAND_WIDTH 60
@@ -69,18 +70,60 @@ static char *tell_path(json_object *host, json_object *guest UNUSED)
 			 count);
 }
 
+static char *tell_flow(json_object *host, json_object *guest UNUSED)
+{
+	const char *name = json_get_string(host, "name", NULL);
+	const char *address = json_get_string(host, "address", NULL);
+	const char *to = name ?: address ?: "";
+	const char *why = json_get_string(host, "error", json_get_string(host, "reason", NULL));
+	long long port = json_get_int(host, "port", 0), count = json_get_int(host, "count", 1);
+	struct buf story = { 0 };
+
+	if (*json_get_string(host, "method", ""))
+		buf_printf(&story, "%s ", json_get_string(host, "method", ""));
+	if (port)
+		buf_printf(&story,
+			   !*to              ? "%sport %lld"
+			   : strchr(to, ':') ? "[%s]:%lld"
+					     : "%s:%lld",
+			   to, port);
+	if (streq(json_get_string(host, "protocol", ""), "udp"))
+		buf_add_text(&story, "/udp");
+	buf_add_text(&story, json_get_string(host, "path", ""));
+	JSON_FOREACH(secret, json_get(host, "secrets"))
+		buf_printf(&story, "%s%s", secret.next > 1 ? ", " : " with ",
+			   json_object_get_string(secret.value));
+	if (name && address)
+		buf_printf(&story, " at %s", address);
+	if (json_get(host, "from"))
+		buf_printf(&story, " from %s", json_get_string(host, "from", ""));
+	if (json_get(host, "sent"))
+		buf_printf(&story, ", %s sent, %s received",
+			   units_size(json_get_int(host, "sent", 0)).text,
+			   units_size(json_get_int(host, "received", 0)).text);
+	if (why)
+		buf_printf(&story, "%s%s", port ? ": " : "", why);
+	if (count > 1)
+		buf_printf(&story, " (%lld times)", count);
+	return buf_take_text(&story);
+}
+
 static void print_record(json_object *record)
 {
 	static const struct {
 		const char *kind;
 		char *(*tell)(json_object *host, json_object *guest);
 	} tellers[] = {
-		{ "launch", tell_launch },    { "exec", tell_exec },
-		{ "exit", tell_exit },        { "refusal", tell_refusal },
-		{ "remove", tell_remove },    { "grant", tell_grant },
-		{ "revoke", tell_grant },     { "mount.read", tell_path },
-		{ "mount.write", tell_path }, { "mount.denied", tell_path },
-		{ "apply", tell_path },       { "undo", tell_path },
+		{ "launch", tell_launch },       { "exec", tell_exec },
+		{ "exit", tell_exit },           { "refusal", tell_refusal },
+		{ "remove", tell_remove },       { "grant", tell_grant },
+		{ "revoke", tell_grant },        { "mount.read", tell_path },
+		{ "mount.write", tell_path },    { "mount.denied", tell_path },
+		{ "apply", tell_path },          { "undo", tell_path },
+		{ "flow", tell_flow },           { "flow.end", tell_flow },
+		{ "flow.denied", tell_flow },    { "inbound", tell_flow },
+		{ "http", tell_flow },           { "http.denied", tell_flow },
+		{ "http.failed", tell_refusal },
 	};
 	const char *kind = json_get_string(record, "kind", "");
 	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));

@@ -9,8 +9,13 @@ static int send_grant(const char *name, const char *action, const struct grant *
 {
 	autofree char *path = command_path("sandboxes", name, action);
 	autojson json_object *body = json_object_new_object();
+	json_object *value = NULL;
 
+	if (grant->kind == GRANT_SECRET && streq(action, "/grants") &&
+	    request_secret(grant, &value, err) < 0)
+		return -err->code;
 	json_set(body, "grant", grant_to_json(grant));
+	json_set(body, "secret", value);
 	return client_call("POST", path, body, reply, err);
 }
 
@@ -93,6 +98,7 @@ static int grant_one(const struct options *options, const struct option_use *use
 	    send_grant(options->args[0], "/grants", &grant, &reply, err) < 0)
 		return -err->code;
 	print_grant("granted ", json_get(reply, "grant"));
+	show_published(json_get(reply, "grant"));
 	return 0;
 }
 
@@ -113,7 +119,8 @@ const struct command command_grant = {
 	.name = "grant",
 	.arguments = "NAME",
 	.summary = "Let a running sandbox reach more; with no grant, list what it has",
-	.examples = "  sandboxctl grant dev --mount ./data:/data\n"
+	.examples = "  sandboxctl grant dev --allow example.com --publish 3000\n"
+		    "  sandboxctl grant dev --mount ./data:/data\n"
 		    "  sandboxctl grant dev --mount ./out:/out:rw --for 10m\n",
 	.options = { grant_options, lifetime_option, json_option },
 	.least_args = 1,

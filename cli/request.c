@@ -5,6 +5,7 @@
 
 #include "common/strv.h"
 #include "common/terminal.h"
+#include "policy/secret_value.h"
 
 /* Above the loader's own limit, whose error says more. */
 #define POLICY_FILE_LIMIT (16 * MIB)
@@ -19,6 +20,10 @@ const struct option_spec launch_options[] = {
 const struct option_spec grant_options[] = {
 	{ "mount", 0, "SRC:DST[:rw]",
 	  "Share a host folder or file, live; read-only unless it says rw" },
+	{ "allow", 0, "HOST[:PORTS]",
+	  "Let it reach a host, *.DOMAIN, a range or a preset; add /udp for UDP" },
+	{ "secret", 0, "NAME[=@FILE]@HOST", "Let it use our $NAME with a host, without seeing it" },
+	{ "publish", 0, "[HOSTPORT:]PORT", "Make one of its ports reachable on our localhost" },
 	{ NULL },
 };
 
@@ -105,6 +110,46 @@ int request_policy(const struct options *options, struct launch_policy *policy, 
 	return 0;
 }
 
+int request_secret(const struct grant *grant, json_object **value, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	if (!grant->file && !getenv(grant->name)) {
+		error_set(err, EINVAL, "cannot grant the secret %s: it is not set here",
+			  grant->name);
+		return error_hint(err, "export it, or name a file: --secret %s=@FILE@HOST",
+				  grant->name);
+	}
+	if (!grant->file)
+		buf_add_text(&text, getenv(grant->name));
+	else if (file_read(AT_FDCWD, grant->file, MIB, &text, err) < 0)
+		return error_wrap(err, "the secret %s", grant->name);
+
+	const char *bytes = buf_text(&text);
+	size_t length = text.length;
+	/* An editor leaves a line end in a file. */
+	length -= grant->file && length && bytes[length - 1] == '\n';
+	length -= length < text.length && length && bytes[length - 1] == '\r';
+	if (secret_value_check(grant, bytes, length, err) < 0)
+		return -err->code;
+	*value = json_object_new_string_len(bytes, (int)length);
+	return 0;
+}
+
+static int read_secrets(const struct launch_policy *policy, json_object *values, struct error *err)
+{
+	for (size_t i = 0; i < policy->grant_count; i++) {
+		json_object *value;
+
+		if (policy->grants[i].kind != GRANT_SECRET)
+			continue;
+		if (request_secret(&policy->grants[i], &value, err) < 0)
+			return -err->code;
+		secret_value_put(values, &policy->grants[i], value);
+	}
+	return 0;
+}
+
 static int add_variable(char ***env, const char *given, struct error *err)
 {
 	if (strchr(given, '=')) {
@@ -152,12 +197,13 @@ int request_plan(const struct options *options, json_object **plan, struct error
 	autolaunch struct launch_policy policy = { 0 };
 	autostrv char **args = NULL;
 	autostrv char **labels = NULL;
+	autojson json_object *secrets = json_object_new_object();
 	json_object *process = NULL;
 
 	if (entrypoint && *entrypoint)
 		strv_add(&args, entrypoint);
 	strv_extend(&args, command + (*command && streq(*command, "--")));
-	if (request_policy(options, &policy, err) < 0 ||
+	if (request_policy(options, &policy, err) < 0 || read_secrets(&policy, secrets, err) < 0 ||
 	    request_process(options, args, &process, err) < 0)
 		return -err->code;
 	for (const struct option_use *use = options->uses; use < options->uses + options->use_count;
@@ -172,5 +218,6 @@ int request_plan(const struct options *options, json_object **plan, struct error
 	json_set_bool(*plan, "skip_entrypoint", entrypoint != NULL);
 	json_set(*plan, "policy", launch_policy_to_json(&policy));
 	json_set(*plan, "process", process);
+	json_set(*plan, "secrets", take(secrets));
 	return 0;
 }

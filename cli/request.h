@@ -17,3 +17,5 @@ int request_process(const struct options *options, char *const *args, json_objec
 		    struct error *err);
 /* From IMAGE [CMD...] and the options. */
 int request_plan(const struct options *options, json_object **plan, struct error *err);
+/* Reads a secret's value from our environment, or from its file. */
+int request_secret(const struct grant *grant, json_object **value, struct error *err);

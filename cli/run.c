@@ -100,6 +100,8 @@ static int create(const struct options *options, struct error *err)
 	json_set_bool(plan, "sealed", options_has(options, "sealed"));
 	if (command_call_slowly("POST", "/v1/sandboxes", plan, &sandbox, err) < 0)
 		return -err->code;
+	JSON_FOREACH(grant, json_get(sandbox, "grants"))
+		show_published(grant.value);
 	show_line("%s", json_get_string(sandbox, "name", ""));
 	return EXIT_SUCCESS;
 }

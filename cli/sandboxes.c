@@ -6,6 +6,7 @@
 #include "common/output.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "policy/grant.h"
 
 #define FOLLOW_INTERVAL_US 100000
 
@@ -183,7 +184,22 @@ static int start(const struct options *options, struct error *err)
 	autofree char *path = command_path("sandboxes", options->args[0], "/start");
 	autojson json_object *sandbox = NULL;
 
-	return command_call_slowly("POST", path, NULL, &sandbox, err);
+	if (command_call_slowly("POST", path, NULL, &sandbox, err) < 0)
+		return -err->code;
+	JSON_FOREACH(grant, json_get(sandbox, "grants"))
+		show_published(grant.value);
+	JSON_FOREACH(entry, json_get(sandbox, "lost_secrets")) {
+		autogrant struct grant lost = { 0 };
+
+		if (grant_from_json(entry.value, &(struct path_context){ 0 }, &lost, err) < 0)
+			return -err->code;
+
+		autofree char *flags = grant_to_flags(&lost);
+		show_note(
+			"the secret %s was lost at the stop; give it again: sandboxctl grant %s %s",
+			lost.name, options->args[0], flags);
+	}
+	return EXIT_SUCCESS;
 }
 
 const struct command command_start = {

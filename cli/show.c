@@ -104,6 +104,17 @@ void show_json(json_object *value)
 	puts(text);
 }
 
+void show_published(json_object *grant)
+{
+	const char *address = json_get_string(grant, "address", "");
+
+	if (json_get(grant, "host_port"))
+		show_note(strchr(address, ':') ? "port %d is published at [%s]:%d"
+					       : "port %d is published at %s:%d",
+			  (int)json_get_int(grant, "port", 0), address,
+			  (int)json_get_int(grant, "host_port", 0));
+}
+
 void show_progress(json_object *message)
 {
 	static bool shown;

@@ -21,6 +21,8 @@ PRINTF(1) void show_line(const char *format, ...);
 PRINTF(1) void show_note(const char *format, ...);
 /* A "notice" message, which may come while the terminal is the guest's. */
 void show_notice(json_object *message);
+/* Says where the port is, if the grant publishes one. */
+void show_published(json_object *grant);
 void show_json(json_object *value);
 
 /* One updating line, if standard error is a terminal. NULL clears it. */

@@ -95,6 +95,8 @@ void spawn_settle_in(void)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
+	/* A core dump would put secrets on disk. A limit of one byte also keeps it from a pipe. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 }
 
 void spawn_raise_file_limit(void)

@@ -21,7 +21,8 @@ int spawn_wait(pid_t pid);
  */
 int spawn_arrange(const int *fds, size_t count);
 
-/* For the start of main(): fills closed standard descriptors, and ignores SIGPIPE and SIGXFSZ. */
+/* For the start of main(): fills closed standard descriptors, ignores SIGPIPE and SIGXFSZ, and
+ * forbids core dumps. */
 void spawn_settle_in(void);
 /* Raises the limit on open files as far as it goes. */
 void spawn_raise_file_limit(void);

@@ -1,5 +1,7 @@
 #include "common/wire.h"
 
+#include "common/wire_net.h"
+
 #define EITHER (WIRE_GUEST | WIRE_HOST)
 #define EXACTLY(type) sizeof(type), sizeof(type)
 
@@ -23,6 +25,11 @@ static const struct {
 	[WIRE_RESIZE] = { WIRE_HOST, EXACTLY(struct wire_size) },
 	[WIRE_MOUNT] = { WIRE_HOST, sizeof(struct wire_share) + 1, WIRE_MAX_PAYLOAD },
 	[WIRE_UNMOUNT] = { WIRE_HOST, sizeof(struct wire_share) + 1, WIRE_MAX_PAYLOAD },
+	[WIRE_FLOW_OPENED] = { EITHER },
+	[WIRE_FLOW_RESET] = { EITHER, EXACTLY(uint32_t) },
+	[WIRE_FLOW_OUT] = { WIRE_GUEST, EXACTLY(struct wire_flow) },
+	[WIRE_FLOW_IN] = { WIRE_HOST, EXACTLY(uint32_t) },
+	[WIRE_TRUST] = { WIRE_HOST, 1, WIRE_MAX_CERTIFICATE },
 };
 
 bool wire_header_valid(struct wire_header header, enum wire_side sender)

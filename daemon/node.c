@@ -181,7 +181,7 @@ int node_admit_write(const char *folder, struct error *err)
 	return policy_admit_path(node, folder, true, err);
 }
 
-int node_admit(struct launch_policy *launch, struct error *err)
+int node_admit(struct launch_policy *launch, json_object **network, struct error *err)
 {
 	autonode struct node_policy *node = NULL;
 
@@ -191,6 +191,7 @@ int node_admit(struct launch_policy *launch, struct error *err)
 	for (size_t i = 0; i < launch->grant_count; i++)
 		if (resolve_grant(&launch->grants[i], err) < 0)
 			return -err->code;
+	*network = node_network_to_json(node_policy_network(node));
 	node_policy_fill_defaults(node, &launch->ceilings);
 	return policy_admit(node, launch, err);
 }

@@ -10,8 +10,11 @@ int node_load(struct node_policy **node, struct error *err);
 int node_check_file(const struct policy_check_request *request, json_object **out,
 		    struct error *err);
 
-/* Resolves the launch's host paths, fills in the default ceilings, and admits it or not. */
-int node_admit(struct launch_policy *launch, struct error *err);
+/*
+ * Resolves the launch's host paths, fills in the default ceilings, and admits it or not. `network`
+ * gets the node's settings for its shim.
+ */
+int node_admit(struct launch_policy *launch, json_object **network, struct error *err);
 /* For the folder that an engine gives as a container's root. */
 int node_admit_root(const char *root, struct error *err);
 int node_admit_grant(struct grant *grant, struct error *err);

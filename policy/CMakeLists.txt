@@ -1,6 +1,9 @@
 sandboxd_library(policy
-  SOURCES admit.c admit_path.c ceiling.c config.c config_parse.c config_text.c core.c decide.c
-    explain.c grant.c grant_set.c launch.c node.c path.c protect.c suggest.c
+  SOURCES address.c admit.c admit_network.c admit_path.c ceiling.c config.c config_parse.c
+    config_text.c core.c decide.c decide_text.c destination.c explain.c grant.c grant_allow.c
+    grant_index.c grant_mount.c grant_publish.c grant_secret.c grant_set.c hostname.c launch.c
+    node.c node_network.c path.c preset.c protect.c secret_value.c suggest.c suggest_network.c
+    url_path.c
   LINK common)
 
 # The unit tests keep the schemas and the manual in step with the code.

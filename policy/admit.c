@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "policy/grant.h"
 #include "policy/rules.h"
 
 int admit_allow(struct ruling *ruling, const char *format, ...)
@@ -52,9 +53,11 @@ int admit_workspace(const struct node_policy *node, const char *path, struct rul
 int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		struct ruling *ruling)
 {
+	enum core_level level = grant->writable ? CORE_WRITE : CORE_READ;
 	uint64_t most = node->max_lifetime_ms;
 
-	if (admit_path(node, grant->source, grant->writable ? CORE_WRITE : CORE_READ, ruling) < 0)
+	if ((grant->kind == GRANT_MOUNT ? admit_path(node, grant->source, level, ruling)
+					: admit_network(node, grant, ruling)) < 0)
 		return -EPERM;
 	/* A grant ends with its sandbox, so a timeout bounds it as well as a lifetime does. */
 	if (core_within_limit(grant->lifetime_ms, most) || core_within_limit(timeout_ms, most))
@@ -70,21 +73,25 @@ int admit_grant(const struct node_policy *node, const struct grant *grant, uint6
 		limit.text, limit.text, node->file);
 }
 
-static int admit_mount(const struct node_policy *node, const struct grant *grant,
-		       uint64_t timeout_ms, struct error *err)
+static int admit_one(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
+		     struct error *err)
 {
 	struct ruling ruling = { 0 };
 
 	if (admit_grant(node, grant, timeout_ms, &ruling) == 0)
 		return 0;
 	*err = ruling.why;
-	return error_wrap(err, "cannot mount %s%s", grant->source,
-			  grant->writable ? " read-write" : "");
+	if (grant->kind == GRANT_MOUNT)
+		return error_wrap(err, "cannot mount %s%s", grant->source,
+				  grant->writable ? " read-write" : "");
+
+	autofree char *flags = grant_to_flags(grant);
+	return error_wrap(err, "cannot grant %s", flags);
 }
 
 int policy_admit_grant(const struct node_policy *node, const struct grant *grant, struct error *err)
 {
-	return admit_mount(node, grant, 0, err);
+	return admit_one(node, grant, 0, err);
 }
 
 int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
@@ -118,8 +125,13 @@ int policy_admit(const struct node_policy *node, const struct launch_policy *lau
 		*err = ruling.why;
 		return error_wrap(err, "cannot use %s as a workspace", launch->workspace);
 	}
-	for (size_t i = 0; i < launch->grant_count; i++)
-		if (admit_mount(node, &launch->grants[i], ceilings.timeout_ms, err) < 0)
-			return -EPERM;
+	for (size_t i = 0; i < launch->grant_count; i++) {
+		const struct grant *grant = &launch->grants[i];
+
+		if (admit_one(node, grant, ceilings.timeout_ms, err) < 0 ||
+		    (grant->kind == GRANT_SECRET &&
+		     launch_policy_check_secret(launch, grant, err) < 0))
+			return -err->code;
+	}
 	return 0;
 }

@@ -108,7 +108,9 @@ static const struct {
 	{ "mode", "access" },     { "readonly", "access" },   { "read_only", "access" },
 	{ "writable", "access" }, { "ttl", "for" },           { "max", "maximum" },
 	{ "limits", "maximum" },  { "deny", "denied" },       { "ro", "read_only" },
-	{ "rw", "read_write" },   { "workdir", "workspace" },
+	{ "rw", "read_write" },   { "workdir", "workspace" }, { "hosts", "allow" },
+	{ "ports", "publish" },   { "host", "to" },           { "url", "to" },
+	{ "env", "name" },        { "no_proxy", "bypass" },
 };
 
 static bool has_key(const struct json_key *keys, const char *name)

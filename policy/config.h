@@ -7,10 +7,10 @@
 
 #include "common/json.h"
 
-#define CONFIG_MAX_BYTES MIB
+#define CONFIG_MAX_BYTES (4 * MIB)
 #define CONFIG_MAX_DEPTH 16
-/* Bounds memory, as json-c spends a kilobyte on "{}". The largest policy has about 3,000. */
-#define CONFIG_MAX_VALUES 10000
+/* Bounds memory, as json-c spends a kilobyte on "{}". It is six for each allow grant. */
+#define CONFIG_MAX_VALUES 64000
 
 /* Accepts one object. */
 int config_parse(const char *bytes, size_t length, json_object **out, struct error *err);

@@ -234,6 +234,20 @@ static int parse_document(struct parser *p, json_object **out)
 	return 0;
 }
 
+/* A syntax error quotes its line, which must not give away the password in a proxy's URL. */
+static void hide_password(const char *text, size_t line, struct error *err)
+{
+	for (; line > 1 && strchr(text, '\n'); line--)
+		text = strchr(text, '\n') + 1;
+
+	autofree char *copy = xstrndup(text, strcspn(text, "\n"));
+	if (!strchr(strstr(copy, "://") ?: "", '@'))
+		return;
+	error_set(err, EINVAL,
+		  "a syntax error, in a line that is not shown as it may hold a password");
+	error_hint(err, "look for a missing quote, colon or comma, or a key that is there twice");
+}
+
 int config_parse(const char *bytes, size_t length, json_object **out, struct error *err)
 {
 	autobuf struct buf text = { 0 };
@@ -248,8 +262,10 @@ int config_parse(const char *bytes, size_t length, json_object **out, struct err
 		return -err->code;
 
 	struct parser parser = { .at = buf_text(&text), .line = 1, .err = err };
-	if (parse_document(&parser, &value) < 0)
+	if (parse_document(&parser, &value) < 0) {
+		hide_password(buf_text(&text), parser.line, err);
 		return error_wrap(err, "line %zu", parser.line);
+	}
 	*out = take(value);
 	return 0;
 }

@@ -3,7 +3,7 @@
 #include "common/strv.h"
 #include "common/text.h"
 #include "policy/config.h"
-#include "policy/grant.h"
+#include "policy/decide.h"
 #include "policy/rules.h"
 
 static void add_item(json_object *report, const char *kind, const char *request, int result,
@@ -93,6 +93,48 @@ static void explain_mount(json_object *report, const struct node_policy *node,
 	add_item(report, "mount", request, result, &ruling);
 }
 
+/* A rule beside a plain grant looks like a restriction, and is none. */
+static void note_idle_rule(const struct grant_set *plain, const struct destination *rule,
+			   struct ruling *ruling)
+{
+	const struct access flow = { GRANT_ALLOW, .host = rule->host.text,
+				     .port = rule->ports[0].first };
+	struct decision decision = policy_decide(plain, &flow, 0);
+
+	if (decision.allowed && decision.grant < plain->count)
+		admit_allow(ruling, "it restricts nothing, as %s allows every request there",
+			    plain->grants[decision.grant].name);
+}
+
+static void explain_network(json_object *report, const struct node_policy *node,
+			    const struct launch_policy *launch, uint64_t timeout_ms)
+{
+	CLEANUP(grant_set_free) struct grant_set plain = { 0 };
+	struct error unused;
+
+	for (size_t i = 0; i < launch->grant_count; i++)
+		if (launch->grants[i].kind == GRANT_ALLOW && !launch->grants[i].destinations->path)
+			grant_set_add(&plain, &launch->grants[i], 0, &unused);
+	for (size_t i = 0; i < launch->grant_count; i++) {
+		const struct grant *grant = &launch->grants[i];
+		struct ruling ruling = { 0 };
+
+		if (grant->kind == GRANT_MOUNT)
+			continue;
+
+		autofree char *request = grant_to_flags(grant);
+		int result = admit_grant(node, grant, timeout_ms, &ruling);
+		if (result == 0 && grant->kind == GRANT_SECRET) {
+			ruling.rule = "secrets";
+			result = launch_policy_check_secret(launch, grant, &ruling.why)
+					 ?: admit_allow(&ruling, "the launch allows its host");
+		} else if (result == 0 && grant->kind == GRANT_ALLOW && grant->destinations->path) {
+			note_idle_rule(&plain, grant->destinations, &ruling);
+		}
+		add_item(report, grant_kind_name(grant->kind), request, result, &ruling);
+	}
+}
+
 static void explain_volume(json_object *report, const struct volume *volume)
 {
 	autofree char *value = xasprintf("%s:%s", volume->name, volume->target);
@@ -115,7 +157,9 @@ json_object *policy_explain(const struct node_policy *node, const struct launch_
 	if (launch->workspace)
 		explain_workspace(report, node, launch->workspace, resolve);
 	for (size_t i = 0; i < launch->grant_count; i++)
-		explain_mount(report, node, &launch->grants[i], timeout_ms, resolve);
+		if (launch->grants[i].kind == GRANT_MOUNT)
+			explain_mount(report, node, &launch->grants[i], timeout_ms, resolve);
+	explain_network(report, node, launch, timeout_ms);
 	for (size_t i = 0; i < launch->volume_count; i++)
 		explain_volume(report, &launch->volumes[i]);
 	return report;
@@ -162,6 +206,14 @@ static void note_idle_rules(const struct rule_list *list, path_resolver *resolve
 	}
 }
 
+static void note_missing(const char *path, path_resolver *resolve, char ***notes)
+{
+	autofree char *real = path && resolve ? resolve(path) : NULL;
+
+	if (path && resolve && !real)
+		strv_addf(notes, "%s cannot be found; check its spelling", path);
+}
+
 static int check_node(const struct policy_check_request *request, json_object *object,
 		      json_object **out, struct error *err)
 {
@@ -175,6 +227,9 @@ static int check_node(const struct policy_check_request *request, json_object *o
 	json_set(*out, "policy", node_policy_to_json(node));
 	note_idle_rules(&node->denied, request->resolve, &notes);
 	note_idle_rules(&node->roots, request->resolve, &notes);
+	note_missing(node->network.proxy.credentials_file, request->resolve, &notes);
+	STRV_FOREACH(file, node->network.ca_files)
+		note_missing(*file, request->resolve, &notes);
 	json_set_strv(*out, "notes", notes);
 	return 0;
 }

@@ -8,7 +8,8 @@
 
 /*
  * {"allowed", "items": [{"kind", "request", "allowed", "rule", "reason", "fix"?}]}, where the kind
- * is "ceiling", "workspace", "mount" or "volume", and the request is the flag that asks for it.
+ * is "ceiling", "workspace", "volume" or a kind of grant, and the request is the flag that asks for
+ * it.
  */
 json_object *policy_explain(const struct node_policy *node, const struct launch_policy *launch,
 			    path_resolver *resolve);

@@ -1,28 +1,34 @@
 #include "policy/grant.h"
 
-#include <strings.h>
-
 #include "common/strv.h"
 #include "common/text.h"
 #include "policy/ceiling.h"
 #include "policy/config.h"
 #include "policy/core.h"
+#include "policy/grant_form.h"
 #include "policy/path.h"
 
-const struct json_key grant_keys[] = {
-	{ "kind", JSON_STRING },
-	{ "source", JSON_STRING, true },
-	{ "target", JSON_STRING, true },
-	{ "access", JSON_STRING },
-	{ "for", JSON_ANY },
-	{ "expires_at_ms", JSON_INT },
-	{ NULL },
+const struct grant_form *const grant_forms[GRANT_KINDS] = {
+	[GRANT_MOUNT] = &grant_mount_form,
+	[GRANT_ALLOW] = &grant_allow_form,
+	[GRANT_SECRET] = &grant_secret_form,
+	[GRANT_PUBLISH] = &grant_publish_form,
 };
+
+const char *grant_kind_name(enum grant_kind kind)
+{
+	return grant_forms[kind]->name;
+}
 
 void grant_free(struct grant *grant)
 {
+	for (size_t i = 0; i < grant->destination_count; i++)
+		destination_free(&grant->destinations[i]);
+	free(grant->destinations);
 	free(grant->source);
 	free(grant->target);
+	free(grant->name);
+	free(grant->file);
 	*grant = (struct grant){ 0 };
 }
 
@@ -33,57 +39,25 @@ static int hand_over(struct grant *grant, struct grant *out)
 	return 0;
 }
 
-static int parse_kind(const char *name, struct error *err)
+static int parse_kind(const char *name, enum grant_kind *kind, struct error *err)
 {
-	if (streq(name, "mount"))
-		return 0;
+	for (enum grant_kind each = 0; each < GRANT_KINDS; each++) {
+		if (streq(name, grant_kind_name(each))) {
+			*kind = each;
+			return 0;
+		}
+	}
 	error_set(err, EINVAL, "\"%s\" is not a kind of grant", name);
-	return error_hint(err, "the kinds are: mount");
-}
-
-static int parse_access(const char *text, bool *writable, struct error *err)
-{
-	*writable = strcasecmp(text, "rw") == 0;
-	if (*writable || strcasecmp(text, "ro") == 0)
-		return 0;
-	error_set(err, EINVAL, "\"%s\" is not a kind of access", text);
-	return error_hint(err, "write ro for read-only, or rw for read-write");
-}
-
-/* A target starts with a slash, so the source ends at ":/" and may have other colons in it. */
-static int parse_mount(const char *text, const struct path_context *paths, struct grant *grant,
-		       struct error *err)
-{
-	const char *colon = strstr(text, ":/");
-
-	if (!colon) {
-		error_set(err, EINVAL, "the mount \"%s\" has no target that starts with /", text);
-		return error_hint(err, "write SRC:DST or SRC:DST:rw, such as ./data:/data");
-	}
-	if (strstr(colon + 1, ":/")) {
-		error_set(err, EINVAL, "cannot tell where the source of the mount \"%s\" ends",
-			  text);
-		return error_hint(err,
-				  "write SRC:DST, or give \"source\" and \"target\" apart in a "
-				  "policy file");
-	}
-
-	const char *end = strchrnul(colon + 1, ':');
-	autofree char *source = xstrndup(text, colon - text);
-	autofree char *target = xstrndup(colon + 1, end - colon - 1);
-
-	if (path_host(source, paths, &grant->source, err) < 0 ||
-	    path_guest(target, &grant->target, err) < 0)
-		return -err->code;
-	return *end ? parse_access(end + 1, &grant->writable, err) : 0;
+	return error_hint(err, "the kinds are: mount, allow, secret, publish");
 }
 
 int grant_from_flag(const char *flag, const char *value, const struct path_context *paths,
 		    struct grant *out, struct error *err)
 {
-	autogrant struct grant grant = { .kind = GRANT_MOUNT };
+	autogrant struct grant grant = { 0 };
 
-	if (parse_kind(flag, err) < 0 || parse_mount(value, paths, &grant, err) < 0)
+	if (parse_kind(flag, &grant.kind, err) < 0 ||
+	    grant_forms[grant.kind]->parse(value, paths, &grant, err) < 0)
 		return -err->code;
 	return hand_over(&grant, out);
 }
@@ -93,9 +67,9 @@ int grant_match_from_flag(const char *flag, const char *value, const struct path
 {
 	autogrant struct grant match = { .kind = GRANT_MOUNT };
 
-	if (strstr(value, ":/"))
+	if (!streq(flag, "mount") || strstr(value, ":/"))
 		return grant_from_flag(flag, value, paths, out, err);
-	if (parse_kind(flag, err) < 0 || path_guest(value, &match.target, err) < 0)
+	if (path_guest(value, &match.target, err) < 0)
 		return -err->code;
 	return hand_over(&match, out);
 }
@@ -108,16 +82,20 @@ int grant_parse_lifetime(struct grant *grant, const char *text, struct error *er
 static int read_object(json_object *object, const struct path_context *paths, struct grant *grant,
 		       struct error *err)
 {
-	if (config_check_keys(object, grant_keys, err) < 0)
+	const struct grant_form *form = grant_forms[grant->kind];
+	enum grant_kind named;
+
+	if (config_check_keys(object, form->keys, err) < 0)
 		return -err->code;
-	if (parse_kind(json_get_string(object, "kind", "mount"), err) < 0)
+	if (parse_kind(json_get_string(object, "kind", form->name), &named, err) < 0)
 		return config_blame_key(object, "kind", err);
-	if (path_host(json_get_string(object, "source", ""), paths, &grant->source, err) < 0)
-		return config_blame_key(object, "source", err);
-	if (path_guest(json_get_string(object, "target", ""), &grant->target, err) < 0)
-		return config_blame_key(object, "target", err);
-	if (parse_access(json_get_string(object, "access", "ro"), &grant->writable, err) < 0)
-		return config_blame_key(object, "access", err);
+	if (named != grant->kind) {
+		error_set(err, EINVAL, "expected %s", form->noun);
+		error_hint(err, "move it to \"%s\"", grant_forms[named]->list);
+		return config_blame_key(object, "kind", err);
+	}
+	if (form->read(object, paths, grant, err) < 0)
+		return -err->code;
 
 	grant->expires_at_ms = json_get_int(object, "expires_at_ms", 0);
 	if (json_get(object, "expires_at_ms") && grant->expires_at_ms <= 0) {
@@ -128,32 +106,43 @@ static int read_object(json_object *object, const struct path_context *paths, st
 	return quantity_from_json(&quantity_duration, object, "for", &grant->lifetime_ms, err);
 }
 
-int grant_from_json(json_object *value, const struct path_context *paths, struct grant *out,
-		    struct error *err)
+int grant_from_item(enum grant_kind kind, json_object *value, const struct path_context *paths,
+		    struct grant *out, struct error *err)
 {
-	autogrant struct grant grant = { .kind = GRANT_MOUNT };
+	const struct grant_form *form = grant_forms[kind];
+	autogrant struct grant grant = { .kind = kind };
 	const char *text = config_string(value);
 
+	if (kind == GRANT_PUBLISH && json_object_is_type(value, json_type_int))
+		text = json_text(value);
 	if (text)
-		return grant_from_flag("mount", text, paths, out, err);
+		return grant_from_flag(form->name, text, paths, out, err);
 	if (!json_object_is_type(value, json_type_object)) {
-		error_set(err, EINVAL, "%s is not a mount", json_text(value));
-		return error_hint(err,
-				  "write \"SRC:DST\", or an object with \"source\" and \"target\"");
+		error_set(err, EINVAL, "%s is not %s",
+			  kind == GRANT_SECRET ? "this" : json_text(value), form->noun);
+		return error_hint(err, "write %s", form->usage);
 	}
 	if (read_object(value, paths, &grant, err) < 0)
 		return -err->code;
 	return hand_over(&grant, out);
 }
 
+int grant_from_json(json_object *value, const struct path_context *paths, struct grant *out,
+		    struct error *err)
+{
+	enum grant_kind kind;
+
+	if (parse_kind(json_get_string(value, "kind", "mount"), &kind, err) < 0)
+		return config_blame_key(value, "kind", err);
+	return grant_from_item(kind, value, paths, out, err);
+}
+
 json_object *grant_to_json(const struct grant *grant)
 {
 	json_object *object = json_object_new_object();
 
-	json_set_string(object, "kind", "mount");
-	json_set_string(object, "source", grant->source);
-	json_set_string(object, "target", grant->target);
-	json_set_string(object, "access", grant->writable ? "rw" : "ro");
+	json_set_string(object, "kind", grant_kind_name(grant->kind));
+	grant_forms[grant->kind]->write(grant, object);
 	json_set(object, "for", quantity_to_json(&quantity_duration, grant->lifetime_ms));
 	if (grant->expires_at_ms)
 		json_set_int(object, "expires_at_ms", grant->expires_at_ms);
@@ -162,11 +151,11 @@ json_object *grant_to_json(const struct grant *grant)
 
 char *grant_to_flags(const struct grant *grant)
 {
+	autofree char *value = grant_forms[grant->kind]->format(grant);
 	autostrv char **words = NULL;
 
-	strv_add(&words, "--mount");
-	strv_addf(&words, "%s%s%s%s", grant->source ?: "", grant->source ? ":" : "", grant->target,
-		  grant->writable ? ":rw" : "");
+	strv_addf(&words, "--%s", grant_kind_name(grant->kind));
+	strv_add(&words, value);
 	if (grant->lifetime_ms) {
 		strv_add(&words, "--for");
 		strv_add(&words, units_duration(grant->lifetime_ms).text);
@@ -180,22 +169,59 @@ struct grant grant_copy(const struct grant *grant)
 
 	copy.source = xstrdup(grant->source);
 	copy.target = xstrdup(grant->target);
+	copy.name = xstrdup(grant->name);
+	copy.file = xstrdup(grant->file);
+	if (grant->destinations) {
+		copy.destinations = xcalloc(grant->destination_count, sizeof *copy.destinations);
+		for (size_t i = 0; i < grant->destination_count; i++)
+			copy.destinations[i] = destination_copy(&grant->destinations[i]);
+	}
 	return copy;
 }
 
 bool grant_matches(const struct grant *grant, const struct grant *match)
 {
-	return grant->kind == match->kind && streq(grant->target, match->target) &&
-	       (!match->source || (grant->source && streq(grant->source, match->source)));
+	return grant->kind == match->kind && grant_forms[grant->kind]->matches(grant, match);
 }
 
 bool grant_equal(const struct grant *a, const struct grant *b)
 {
-	return grant_matches(a, b) && grant_matches(b, a) && a->writable == b->writable &&
+	autofree char *first = grant_forms[a->kind]->format(a);
+	autofree char *second = grant_forms[b->kind]->format(b);
+
+	return grant_matches(a, b) && streq(first, second) && a->writable == b->writable &&
 	       a->lifetime_ms == b->lifetime_ms && a->expires_at_ms == b->expires_at_ms;
 }
 
 void grant_activate(struct grant *grant, int64_t now_ms)
 {
 	grant->expires_at_ms = core_expiry(grant->expires_at_ms, grant->lifetime_ms, now_ms);
+}
+
+int grant_check_room(const struct grant *grants, size_t count, enum grant_kind kind,
+		     struct error *err)
+{
+	const struct grant_form *form = grant_forms[kind];
+	size_t held = 0;
+
+	/* Not counting below the limit keeps the loading of a long list linear. */
+	if (count < form->most)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		held += grants[i].kind == kind;
+	if (held < form->most)
+		return 0;
+	error_set(err, E2BIG, "a sandbox holds at most %zu %s grants", form->most, form->name);
+	return error_hint(err, "do without one, or give one grant that covers several");
+}
+
+void grant_append(struct grant **grants, size_t *count, size_t *capacity, const struct grant *grant)
+{
+	struct grant copy = grant_copy(grant);
+
+	if (*count >= *capacity) {
+		*capacity = 2 * *count + 1;
+		*grants = xreallocarray(*grants, *capacity, sizeof copy);
+	}
+	(*grants)[(*count)++] = copy;
 }

@@ -4,7 +4,7 @@
 
 #include "policy/ceiling.h"
 #include "policy/config.h"
-#include "policy/grant.h"
+#include "policy/grant_form.h"
 #include "policy/path.h"
 
 const struct json_key launch_keys[] = {
@@ -13,6 +13,9 @@ const struct json_key launch_keys[] = {
 	CEILING_KEYS,
 	{ "workspace", JSON_STRING },
 	{ "mounts", JSON_ANY },
+	{ "allow", JSON_ANY },
+	{ "secrets", JSON_ANY },
+	{ "publish", JSON_ANY },
 	{ "volumes", JSON_ANY },
 	{ NULL },
 };
@@ -38,6 +41,7 @@ struct launch_policy launch_policy_copy(const struct launch_policy *policy)
 {
 	struct launch_policy copy = *policy;
 
+	copy.grant_capacity = policy->grant_count;
 	copy.grants = xcalloc(policy->grant_count, sizeof *copy.grants);
 	for (size_t i = 0; i < policy->grant_count; i++)
 		copy.grants[i] = grant_copy(&policy->grants[i]);
@@ -61,7 +65,8 @@ int launch_policy_check_target(const struct launch_policy *policy, const char *t
 	if (policy->workspace && streq(target, PATH_WORKSPACE))
 		return refuse_target(target, "workspace", policy->workspace, err);
 	for (size_t i = 0; i < policy->grant_count; i++)
-		if (streq(target, policy->grants[i].target))
+		if (policy->grants[i].kind == GRANT_MOUNT &&
+		    streq(target, policy->grants[i].target))
 			return refuse_target(target, "mount", policy->grants[i].source, err);
 	for (size_t i = 0; i < policy->volume_count; i++)
 		if (streq(target, policy->volumes[i].target))
@@ -87,15 +92,29 @@ int launch_check_volume_name(const char *name, struct error *err)
 int launch_policy_add_grant(struct launch_policy *policy, const struct grant *grant,
 			    struct error *err)
 {
-	if (policy->grant_count >= LAUNCH_MAX_GRANTS) {
-		error_set(err, E2BIG, "a launch takes at most %d grants", LAUNCH_MAX_GRANTS);
-		return error_hint(err, "mount one folder that holds several of them");
+	for (size_t i = 0; grant->kind == GRANT_SECRET && i < policy->grant_count; i++) {
+		if (grant_matches(&policy->grants[i], grant)) {
+			struct grant copy = grant_copy(grant);
+
+			grant_free(&policy->grants[i]);
+			policy->grants[i] = copy;
+			return 0;
+		}
 	}
-	if (launch_policy_check_target(policy, grant->target, err) < 0)
+	if (grant_check_room(policy->grants, policy->grant_count, grant->kind, err) < 0 ||
+	    (grant->kind == GRANT_MOUNT &&
+	     launch_policy_check_target(policy, grant->target, err) < 0) ||
+	    (grant->kind == GRANT_PUBLISH &&
+	     grant_check_publish(policy->grants, policy->grant_count, grant, err) < 0))
 		return -err->code;
-	policy->grants = xreallocarray(policy->grants, policy->grant_count + 1, sizeof *grant);
-	policy->grants[policy->grant_count++] = grant_copy(grant);
+	grant_append(&policy->grants, &policy->grant_count, &policy->grant_capacity, grant);
 	return 0;
+}
+
+int launch_policy_check_secret(const struct launch_policy *policy, const struct grant *secret,
+			       struct error *err)
+{
+	return grant_check_secret(policy->grants, policy->grant_count, secret, err);
 }
 
 static int add_volume(struct launch_policy *policy, const char *name, const char *place,
@@ -167,13 +186,14 @@ int launch_policy_from_flag(const char *flag, const char *value, const struct pa
 	return launch_policy_add_grant(policy, &grant, err);
 }
 
-static int read_mount(const struct json_cursor *item, const struct path_context *paths,
-		      struct launch_policy *policy, struct error *err)
+static int read_grant(enum grant_kind kind, const struct json_cursor *item,
+		      const struct path_context *paths, struct launch_policy *policy,
+		      struct error *err)
 {
 	autogrant struct grant grant = { 0 };
 
 	/* An object from a file has already named the line of the key at fault. */
-	if (grant_from_json(item->value, paths, &grant, err) < 0)
+	if (grant_from_item(kind, item->value, paths, &grant, err) < 0)
 		return json_object_is_type(item->value, json_type_object)
 			       ? -err->code
 			       : config_blame_item(item, err);
@@ -203,20 +223,24 @@ static int read_policy(json_object *object, const struct path_context *paths,
 		       struct launch_policy *policy, struct error *err)
 {
 	const char *workspace = json_get_string(object, "workspace", NULL);
-	json_object *mounts, *volumes;
+	json_object *grants, *volumes;
 
 	/* The version goes first: a newer file is likely to have keys that we do not know. */
 	if (config_check_version(object, LAUNCH_VERSION, err) < 0 ||
 	    config_check_keys(object, launch_keys, err) < 0 ||
-	    config_get_list(object, "mounts", &mounts, err) < 0 ||
 	    config_get_list(object, "volumes", &volumes, err) < 0 ||
 	    ceilings_from_json(object, &policy->ceilings, err) < 0)
 		return -err->code;
 	if (workspace && set_workspace(policy, workspace, paths, err) < 0)
 		return config_blame_key(object, "workspace", err);
-	JSON_FOREACH(item, mounts)
-		if (read_mount(&item, paths, policy, err) < 0)
+	/* In this order a secret follows the grant of its host, as a grant set requires. */
+	for (enum grant_kind kind = 0; kind < GRANT_KINDS; kind++) {
+		if (config_get_list(object, grant_forms[kind]->list, &grants, err) < 0)
 			return -err->code;
+		JSON_FOREACH(item, grants)
+			if (read_grant(kind, &item, paths, policy, err) < 0)
+				return -err->code;
+	}
 	JSON_FOREACH(item, volumes)
 		if (read_volume(&item, policy, err) < 0)
 			return -err->code;
@@ -245,6 +269,16 @@ int launch_policy_from_text(const char *bytes, size_t length, const struct path_
 	return launch_policy_from_json(object, paths, policy, err);
 }
 
+static json_object *grant_to_item(const struct grant *grant)
+{
+	if (grant->kind == GRANT_ALLOW && !grant->lifetime_ms && !grant->expires_at_ms)
+		return json_object_new_string(grant->name);
+
+	json_object *item = grant_to_json(grant);
+	json_object_object_del(item, "kind");
+	return item;
+}
+
 json_object *launch_policy_to_json(const struct launch_policy *policy)
 {
 	json_object *object = json_object_new_object();
@@ -253,12 +287,11 @@ json_object *launch_policy_to_json(const struct launch_policy *policy)
 	ceilings_to_json(&policy->ceilings, object);
 	json_set_string(object, "workspace", policy->workspace);
 
-	json_object *mounts = policy->grant_count ? json_set_array(object, "mounts") : NULL;
 	for (size_t i = 0; i < policy->grant_count; i++) {
-		json_object *mount = grant_to_json(&policy->grants[i]);
+		const char *list = grant_forms[policy->grants[i].kind]->list;
 
-		json_object_object_del(mount, "kind");
-		json_object_array_add(mounts, mount);
+		json_object_array_add(json_get(object, list) ?: json_set_array(object, list),
+				      grant_to_item(&policy->grants[i]));
 	}
 
 	json_object *volumes = policy->volume_count ? json_set_array(object, "volumes") : NULL;

@@ -8,13 +8,10 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },
-	{ "version", JSON_ANY },
-	{ "defaults", JSON_OBJECT },
-	{ "maximum", JSON_OBJECT },
-	{ "paths", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY },
-	{ NULL },
+	{ "$schema", JSON_STRING },         { "version", JSON_ANY },
+	{ "defaults", JSON_OBJECT },        { "maximum", JSON_OBJECT },
+	{ "paths", JSON_OBJECT },           { "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY }, { NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -53,6 +50,7 @@ void node_policy_free(struct node_policy **node)
 	free_rules(&old->denied);
 	free_rules(&old->linked);
 	free_rules(&old->own);
+	node_network_free(&old->network);
 	free(old->file);
 	free(old->home);
 	free(old->temporary);
@@ -226,9 +224,13 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 	    read_ceilings(json_get(object, "defaults"), &node->defaults, err) < 0 ||
 	    settle_defaults(node, json_get(object, "defaults"), err) < 0 ||
 	    read_paths(node, json_get(object, "paths"), err) < 0 ||
+	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
 	    quantity_from_json(&quantity_duration, object, "max_grant_lifetime",
 			       &node->max_lifetime_ms, err) < 0)
 		return -err->code;
+	/* No mount may hand the proxy's password to a guest. */
+	if (node->network.proxy.credentials_file)
+		add_rule(&node->own, node->network.proxy.credentials_file, CORE_NONE);
 	*out = take(node);
 	return 0;
 }
@@ -261,6 +263,11 @@ void node_policy_resolve(struct node_policy *node, path_resolver *resolve)
 {
 	resolve_rules(node, &node->denied, resolve);
 	resolve_rules(node, &node->roots, resolve);
+
+	const char *credentials = node->network.proxy.credentials_file;
+	autofree char *real = credentials ? resolve(credentials) : NULL;
+	if (real)
+		add_rule(&node->own, real, CORE_NONE);
 }
 
 json_object *node_policy_to_json(const struct node_policy *node)
@@ -281,9 +288,15 @@ json_object *node_policy_to_json(const struct node_policy *node)
 				json_object_array_add(array,
 						      json_object_new_string(list->rules[i].path));
 	}
+	json_set(object, "network", node_network_to_public_json(&node->network));
 	json_set(object, "max_grant_lifetime",
 		 quantity_to_json(&quantity_duration, node->max_lifetime_ms));
 	return object;
+}
+
+const struct node_network *node_policy_network(const struct node_policy *node)
+{
+	return &node->network;
 }
 
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings)

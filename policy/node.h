@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "policy/launch.h"
+#include "policy/node_network.h"
 
 struct node_policy;
 
@@ -22,6 +23,8 @@ int node_policy_from_text(const char *bytes, size_t length, const struct node_fa
 			  struct node_policy **out, struct error *err);
 void node_policy_free(struct node_policy **node);
 json_object *node_policy_to_json(const struct node_policy *node);
+/* It lasts as long as the node policy. */
+const struct node_network *node_policy_network(const struct node_policy *node);
 
 /* Gives the node's default to each ceiling that was not asked for. */
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings);

@@ -21,6 +21,8 @@ struct node_policy {
 	struct rule_list own;    /* sandboxd's own paths */
 	bool shipped_root;       /* "read_write" was left out, so it is ["/"] */
 
+	struct node_network network;
+
 	char *file;
 	char *home, *temporary; /* may be NULL */
 };
@@ -50,6 +52,7 @@ int admit_ceiling(const struct node_policy *node, const struct ceiling *ceiling,
 int admit_path(const struct node_policy *node, const char *path, enum core_level level,
 	       struct ruling *ruling);
 int admit_workspace(const struct node_policy *node, const char *path, struct ruling *ruling);
+int admit_network(const struct node_policy *node, const struct grant *grant, struct ruling *ruling);
 int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		struct ruling *ruling);
 /* Gives the reason for allowing, and returns 0. */

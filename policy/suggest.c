@@ -2,7 +2,7 @@
 
 #include "common/strv.h"
 #include "policy/ceiling.h"
-#include "policy/grant.h"
+#include "policy/suggest_network.h"
 
 /* What happened at one mount target. */
 struct place {
@@ -34,6 +34,7 @@ struct suggestion {
 	size_t launches;
 	struct place *places;
 	size_t place_count;
+	struct network_use network;
 	struct {
 		uint64_t most;
 		size_t runs; /* that reported it */
@@ -56,6 +57,7 @@ void suggest_free(struct suggestion **suggestion)
 		grant_free(&old->places[i].needed);
 	}
 	free(old->places);
+	network_use_free(&old->network);
 	launch_policy_free(&old->launch);
 }
 
@@ -69,8 +71,10 @@ static struct place *find_place(struct suggestion *s, const char *target)
 
 static int note_grant(struct suggestion *s, const struct grant *grant, struct error *err)
 {
-	struct place *place = find_place(s, grant->target);
+	if (grant->kind != GRANT_MOUNT)
+		return network_use_grant(&s->network, grant, err);
 
+	struct place *place = find_place(s, grant->target);
 	if (!place) {
 		if (s->place_count >= SUGGEST_MAX_TARGETS)
 			return error_set(err, E2BIG, "more than the limit of %d mount targets",
@@ -161,6 +165,8 @@ int suggest_feed(struct suggestion *suggestion, json_object *record, struct erro
 		on_exit_record(suggestion, host);
 	else if (mount_event)
 		on_mount(suggestion, mount_event, host);
+	else
+		result = network_use_record(&suggestion->network, kind, host, err);
 	return result < 0 ? error_wrap(err, "cannot use a %s record", kind) : 0;
 }
 
@@ -211,15 +217,16 @@ int suggest_finish(const struct suggestion *suggestion, json_object **out, struc
 		return error_hint(err, "see which sandboxes it holds with: sandboxctl audit show");
 	}
 
-	struct launch_policy without_mounts = suggestion->launch;
-	without_mounts.grant_count = 0;
-	autolaunch struct launch_policy policy = launch_policy_copy(&without_mounts);
+	struct launch_policy without_grants = suggestion->launch;
+	without_grants.grant_count = 0;
+	autolaunch struct launch_policy policy = launch_policy_copy(&without_grants);
 	autostrv char **notes = NULL;
 
 	for (size_t i = 0; i < ARRAY_LEN(headrooms); i++)
 		shrink_ceiling(suggestion, i, &policy.ceilings, &notes);
 	for (size_t i = 0; i < suggestion->place_count; i++)
 		add_mount(&suggestion->places[i], &policy, &notes);
+	network_use_finish(&suggestion->network, &policy, &notes);
 
 	*out = json_object_new_object();
 	json_set(*out, "policy", launch_policy_to_json(&policy));

@@ -12,8 +12,13 @@ function(unit_tests folder)
 endfunction()
 
 unit_tests(common common)
+unit_tests(http http_redact)
 unit_tests(images images)
 unit_tests(policy plan)
 unit_tests(files files)
 unit_tests(broker broker_tables broker_relay)
 unit_tests(daemon chain)
+unit_tests(guest guest_dns)
+
+add_subdirectory(e2e/guest)
+include(bench/decide.cmake)

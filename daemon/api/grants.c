@@ -5,7 +5,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/node.h"
 #include "daemon/sandbox/sandbox.h"
-#include "policy/grant.h"
+#include "policy/secret_value.h"
 
 struct change {
 	struct work work;
@@ -71,7 +71,9 @@ static struct sandbox *find(struct request *request, void (*retry)(struct reques
 
 static int read_grant(const struct request *request, struct grant *grant, struct error *err)
 {
-	static const struct json_key keys[] = { { "grant", JSON_ANY, true }, { NULL } };
+	static const struct json_key keys[] = { { "grant", JSON_ANY, true },
+						{ "secret", JSON_ANY },
+						{ NULL } };
 
 	return json_check_keys(request->body, keys, JSON_REFUSE_UNKNOWN, err)
 		       ?: grant_from_json(json_get(request->body, "grant"),
@@ -130,7 +132,12 @@ static int add(struct work *work, struct error *err)
 
 	if (result == -EPERM)
 		json_set(begin_entry(change, "refusal"), "error", json_from_error(err));
-	return result ?: ask_shim(change, describe(change, message_new("grant")), "grant", err);
+	if (result < 0)
+		return result;
+
+	json_object *message = describe(change, message_new("grant"));
+	json_set_string(message, "secret", json_get_string(change->request->body, "secret", NULL));
+	return ask_shim(change, message, "grant", err);
 }
 
 /* The shim checks a target against the mounts of the moment. */
@@ -152,6 +159,7 @@ void api_grant(struct request *request)
 	if (!sandbox)
 		return;
 	if (sandbox_check_running(sandbox, &err) == 0 && read_grant(request, &grant, &err) == 0 &&
+	    secret_value_check_json(&grant, json_get(request->body, "secret"), &err) == 0 &&
 	    check_target(sandbox, &grant, &err) == 0) {
 		begin(request, sandbox, grant, add);
 		return;

@@ -10,12 +10,14 @@
 #include "daemon/sandbox/prepare.h"
 #include "daemon/sandbox/shim.h"
 #include "daemon/sandbox/workspace.h"
+#include "policy/secret_value.h"
 
 struct launch {
 	struct sandbox *sandbox;
 	struct request *request;
 	enum launch_mode mode;
 	struct preparation preparation;
+	json_object *secrets; /* for the shim, and nobody else */
 	struct work work;
 	struct error failure;
 };
@@ -23,6 +25,7 @@ struct launch {
 static void destroy(struct launch *launch)
 {
 	prepare_free(&launch->preparation);
+	json_object_put(launch->secrets);
 	free(launch);
 }
 
@@ -112,6 +115,8 @@ static int start_shim(struct launch *launch, struct error *err)
 	json_set_string(message, "sandbox", sandbox->id);
 	json_set(message, "plan", plan_to_json(&sandbox->plan));
 	json_set(message, "machine", take(preparation->machine));
+	json_set(message, "network", take(preparation->network));
+	json_set(message, "secrets", take(launch->secrets));
 	json_set_bool(message, "await_client", launch->mode == LAUNCH_ATTACHED);
 	shim_send(sandbox, message, (const void *)preparation->fds.data,
 		  preparation->fds.length / sizeof(int));
@@ -227,6 +232,18 @@ static int check_plan(const struct plan *plan, enum launch_mode mode, struct err
 	return 0;
 }
 
+static int check_secrets(const struct launch *launch, struct error *err)
+{
+	const struct launch_policy *policy = &launch->preparation.plan.policy;
+
+	for (size_t i = 0; i < policy->grant_count; i++)
+		if (secret_value_check_json(&policy->grants[i],
+					    secret_value_get(launch->secrets, &policy->grants[i]),
+					    err) < 0)
+			return -err->code;
+	return 0;
+}
+
 static char *choose_name(const struct plan *plan, const char *id)
 {
 	const char *container = plan->engine.id;
@@ -274,7 +291,11 @@ void launch_new(struct request *request, enum launch_mode mode)
 	struct plan *plan = &launch->preparation.plan;
 	struct error err;
 
-	if (plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0) {
+	launch->secrets = json_object_get(json_get(request->body, "secrets"));
+	if (launch->secrets)
+		json_object_object_del(request->body, "secrets");
+	if (plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0 ||
+	    check_secrets(launch, &err) < 0) {
 		request_fail(request, &err);
 		destroy(launch);
 		return;

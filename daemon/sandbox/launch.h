@@ -8,7 +8,7 @@ enum launch_mode {
 	LAUNCH_ATTACHED, /* the request's session becomes the main process's client */
 };
 
-/* The request's body is the plan. */
+/* The request's body is the plan, and the values of its secrets under "secrets". */
 void launch_new(struct request *request, enum launch_mode mode);
 /* Starts a stopped sandbox on its own disks, under the node policy of the moment. */
 void launch_again(struct request *request, struct sandbox *sandbox);

@@ -51,23 +51,26 @@ static void add_disk(const struct preparation *preparation, size_t files, bool w
 static int restore_grants(struct preparation *preparation, struct error *err)
 {
 	struct launch_policy *policy = &preparation->plan.policy;
+	json_object *lost = json_set_array(preparation->facts, "lost_secrets");
 	autojson json_object *stored = NULL;
 
 	if (handover_load_grants(preparation->folder, &stored, err) < 0)
 		return -err->code;
 	while (policy->grant_count > 0)
 		grant_free(&policy->grants[--policy->grant_count]);
-	policy->grants = xreallocarray(policy->grants, json_length(stored), sizeof *policy->grants);
 
 	JSON_FOREACH(entry, stored) {
-		struct grant *grant = &policy->grants[policy->grant_count];
+		autogrant struct grant grant = { 0 };
 
-		if (grant_from_json(entry.value, &(struct path_context){ 0 }, grant, err) < 0)
+		if (grant_from_json(entry.value, NULL, &grant, err) < 0)
 			return error_wrap(err, "%s/" FILE_GRANTS, preparation->folder);
-		if (grant->expires_at_ms && grant->expires_at_ms / 1000 <= time(NULL))
-			grant_free(grant);
-		else
-			policy->grant_count++;
+		if (grant.expires_at_ms && grant.expires_at_ms / 1000 <= time(NULL))
+			continue;
+		/* A secret's value was only ever in memory. */
+		if (grant.kind == GRANT_SECRET)
+			json_object_array_add(lost, grant_to_json(&grant));
+		else if (launch_policy_add_grant(policy, &grant, err) < 0)
+			return error_wrap(err, "%s/" FILE_GRANTS, preparation->folder);
 	}
 	return 0;
 }
@@ -78,7 +81,7 @@ static int admit(struct preparation *preparation, struct error *err)
 		return -err->code;
 	if (preparation->plan.engine.id && node_admit_root(preparation->plan.engine.root, err) < 0)
 		return -err->code;
-	return node_admit(&preparation->plan.policy, err);
+	return node_admit(&preparation->plan.policy, &preparation->network, err);
 }
 
 static int choose_machine(struct preparation *preparation, struct error *err)
@@ -301,6 +304,7 @@ void prepare_free(struct preparation *preparation)
 {
 	file_close_all(&preparation->fds);
 	json_free(&preparation->machine);
+	json_free(&preparation->network);
 	json_free(&preparation->facts);
 	plan_free(&preparation->plan);
 }

@@ -19,6 +19,7 @@ struct preparation {
 	/* Produced. */
 	json_object *facts;   /* given too, if `again` */
 	json_object *machine; /* for the shim's "launch" message */
+	json_object *network; /* likewise, and for nobody else: it holds credentials */
 	struct buf fds;       /* int[], likewise */
 };
 

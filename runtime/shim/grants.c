@@ -3,7 +3,12 @@
 #include <time.h>
 
 #include "common/handover.h"
+#include "policy/secret_value.h"
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/http_broker.h"
+#include "runtime/shim/net/http_secret.h"
+#include "runtime/shim/net/net.h"
+#include "runtime/shim/net/publish.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -12,8 +17,11 @@
 /* The host may sleep, and its clock may be set, so no wait for an expiry is longer than this. */
 #define EXPIRY_CHECK_MS 1000
 
-static const struct grant_driver *const drivers[] = {
+static const struct grant_driver *const drivers[GRANT_KINDS] = {
 	[GRANT_MOUNT] = &mount_driver,
+	[GRANT_ALLOW] = &net_allow_driver,
+	[GRANT_SECRET] = &http_secret_driver,
+	[GRANT_PUBLISH] = &publish_driver,
 };
 
 /* A grant that a client waits for. They are handled one at a time, in order. */
@@ -319,7 +327,7 @@ void grants_lost(const struct grant *grant, const char *reason)
 
 /* The launch and the end */
 
-int grants_launch(json_object *secrets UNUSED, struct error *err)
+int grants_launch(json_object *secrets, struct error *err)
 {
 	const struct launch_policy *policy = &sandbox.plan.policy;
 
@@ -328,7 +336,9 @@ int grants_launch(json_object *secrets UNUSED, struct error *err)
 			return -err->code;
 	launching = live.count;
 	for (size_t i = 0; i < live.count; i++)
-		drivers[live.grants[i].kind]->start(&live.grants[i], NULL);
+		drivers[live.grants[i].kind]->start(
+			&live.grants[i],
+			json_object_get_string(secret_value_get(secrets, &live.grants[i])));
 	note_change();
 	return 0;
 }
@@ -348,6 +358,7 @@ void grants_end(void)
 	for (size_t i = 0; i < last.count; i++)
 		drivers[last.grants[i].kind]->stop(&last.grants[i]);
 	grant_set_free(&last);
+	http_broker_stop();
 
 	error_set(&err, ESRCH, "the sandbox has ended");
 	for (struct addition *addition = TAILQ_FIRST(&additions), *next; addition;

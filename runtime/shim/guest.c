@@ -4,6 +4,8 @@
 #include <time.h>
 
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/flow.h"
+#include "runtime/shim/net/net.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
@@ -12,6 +14,7 @@ union body {
 	uint32_t version, error;
 	struct wire_created created;
 	struct wire_exited exited;
+	struct wire_flow flow;
 };
 
 static void on_hello(uint32_t id UNUSED, const union body *body)
@@ -32,6 +35,7 @@ static void on_hello(uint32_t id UNUSED, const union body *body)
 	sandbox.phase = PHASE_UP;
 	sandbox.link.epoch++;
 	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
+	net_note_guest_up();
 	process_create_main();
 }
 
@@ -50,6 +54,21 @@ static void on_mounted(uint32_t id, const union body *body)
 	mount_note_attached(id, body->error);
 }
 
+static void on_flow_out(uint32_t id, const union body *body)
+{
+	flow_note_request(id, &body->flow);
+}
+
+static void on_flow_opened(uint32_t id, const union body *body UNUSED)
+{
+	flow_note_opened(id);
+}
+
+static void on_flow_reset(uint32_t id, const union body *body UNUSED)
+{
+	flow_note_reset(id);
+}
+
 static const struct {
 	enum phase phase;
 	unsigned states; /* of the process that it names; 0 if it names none */
@@ -59,6 +78,9 @@ static const struct {
 	[WIRE_CREATED] = { PHASE_UP, 1U << PROCESS_CREATING, on_created },
 	[WIRE_EXITED] = { PHASE_UP, 1U << PROCESS_CREATED | 1U << PROCESS_RUNNING, on_exited },
 	[WIRE_MOUNTED] = { PHASE_UP, 0, on_mounted },
+	[WIRE_FLOW_OUT] = { PHASE_UP, 0, on_flow_out },
+	[WIRE_FLOW_OPENED] = { PHASE_UP, 0, on_flow_opened },
+	[WIRE_FLOW_RESET] = { PHASE_UP, 0, on_flow_reset },
 };
 
 static void on_message(struct link *link, struct wire_header header, const void *bytes)

@@ -3,6 +3,9 @@
 #include <signal.h>
 
 #include "runtime/shim/grants.h"
+#include "runtime/shim/net/denial.h"
+#include "runtime/shim/net/flow.h"
+#include "runtime/shim/net/publish.h"
 #include "runtime/shim/output.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/request.h"
@@ -75,6 +78,12 @@ static void destroy(struct process *process)
 	free(process);
 }
 
+static void on_flows_drained(void)
+{
+	if (process_main_outcome())
+		sandbox_stop(*process_main_outcome());
+}
+
 /* A status of its own would tell the client that it has had all the output. */
 static struct outcome outcome_for_client(const struct process *process)
 {
@@ -100,7 +109,7 @@ static void settle(struct process *process)
 		return;
 	/* Its client hears last, so that nothing is left of the sandbox when it returns. */
 	if (is_main(process) && sandbox.phase != PHASE_ENDED) {
-		sandbox_stop(process->outcome);
+		flow_drain(on_flows_drained);
 		return;
 	}
 	if (process->client) {
@@ -211,6 +220,9 @@ static int attach(struct process *process, struct peer *client, struct error *er
 	json_object *message = message_new("attached");
 	json_set_string(message, "name", sandbox.plan.name);
 	peer_send(client, message, theirs, ARRAY_LEN(theirs));
+	denial_forget();
+	if (is_main(process))
+		publish_announce();
 	return 0;
 }
 

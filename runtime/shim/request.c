@@ -3,6 +3,7 @@
 #include "common/strv.h"
 #include "common/text.h"
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/sandbox.h"
 
 static void add_field(struct buf *request, enum wire_tag tag, const void *value, size_t length)
@@ -63,10 +64,13 @@ static void add_settings(struct buf *request, const struct plan_process *process
 static void add_process(struct buf *request, const struct plan_process *process)
 {
 	const char *filter = sandbox.plan.guest.seccomp;
+	autostrv char **env = NULL;
 
+	strv_extend(&env, process->env);
+	http_secret_set_variables(&env);
 	add_settings(request, process);
 	add_strings(request, WIRE_TAG_ARG, process->args);
-	add_strings(request, WIRE_TAG_ENV, process->env);
+	add_strings(request, WIRE_TAG_ENV, env);
 	add_string(request, WIRE_TAG_CWD, process->cwd);
 	add_string(request, WIRE_TAG_USER, process->user);
 	for (size_t i = 0; i < process->group_count; i++)

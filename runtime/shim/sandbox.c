@@ -7,6 +7,8 @@
 #include "common/units.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/guest.h"
+#include "runtime/shim/net/denial.h"
+#include "runtime/shim/net/net.h"
 #include "runtime/shim/output.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
@@ -74,6 +76,7 @@ static void finish(json_object *report)
 	/* If the daemon is away, the next one finds this. */
 	if (json_save(sandbox.folder, FILE_EXIT, report, FILE_VOLATILE, &err) < 0)
 		error_print(&err);
+	denial_flush();
 	peer_stop_listening();
 	record_exit(report, on_end_recorded);
 }
@@ -166,7 +169,7 @@ static int start(struct message *message, struct error *err)
 	sandbox.uid = json_get_int(json_get(message->body, "machine"), "uid", 0);
 	if (peer_listen(take_fd(&message->fds[HANDOVER_LISTENER]), err) < 0 ||
 	    plan_from_json(json_get(message->body, "plan"), &sandbox.plan, err) < 0 ||
-	    output_open(err) < 0)
+	    net_configure(json_get(message->body, "network"), err) < 0 || output_open(err) < 0)
 		return -err->code;
 
 	sandbox.persistent =

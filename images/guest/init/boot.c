@@ -82,7 +82,7 @@ static void raise_loopback(void)
 		boot_die("loopback");
 }
 
-static int greet_host(void)
+int boot_greet_host(void)
 {
 	const struct {
 		struct wire_header header;
@@ -102,7 +102,7 @@ static int greet_host(void)
 	return fd;
 }
 
-int boot_prepare(void)
+void boot_prepare(void)
 {
 	umask(0);
 	/* An arena for each thread would be address space that every later fork has to copy. */
@@ -115,7 +115,6 @@ int boot_prepare(void)
 	raise_loopback();
 	if (disk_finish_release() < 0)
 		boot_die("disks");
-	return greet_host();
 }
 
 void boot_sync(const struct wire_sync *sync)

@@ -6,8 +6,9 @@
 
 #include "common/wire.h"
 
-/* Prepares the system, greets the host, and returns the link's descriptor. */
-int boot_prepare(void);
+void boot_prepare(void);
+/* Returns the link's descriptor. */
+int boot_greet_host(void);
 /* Takes the time and fresh randomness from the host, after a boot or a restore. */
 void boot_sync(const struct wire_sync *sync);
 /* Says why in the kernel's log, and stops the machine. */

@@ -11,6 +11,7 @@
 
 #include "common/file.h"
 #include "common/strv.h"
+#include "images/guest/init/net/trust.h"
 #include "images/guest/init/root.h"
 #include "images/guest/init/tools/tools.h"
 #include "images/guest/init/user.h"
@@ -87,6 +88,8 @@ static int prepare(const struct child *child, struct program *program, struct wi
 	if (close_range(CONTROL_FD + 1, ~0U, 0) < 0 ||
 	    user_look_up("/", request, &user, failure) < 0)
 		return -1;
+	if (!(flags & WIRE_TOOL))
+		trust_install();
 	give_stdio_to(user.uid, flags);
 	if (user_become(request, &user, failure) < 0)
 		return -1;
@@ -98,7 +101,8 @@ static int prepare(const struct child *child, struct program *program, struct wi
 
 	failure->failed_step = WIRE_STEP_COMMAND;
 	program->args = request_strings(request, WIRE_TAG_ARG, 0);
-	program->env = request_strings(request, WIRE_TAG_ENV, 1);
+	program->env = request_strings(request, WIRE_TAG_ENV, 1 + TRUST_VARIABLES);
+	trust_add_variables(program->env);
 	if (!strv_get_env(program->env, "HOME"))
 		program->env[strv_length(program->env)] = xasprintf("HOME=%s", user.home ?: "/");
 	if (program->args[0] && !(flags & WIRE_TOOL) &&

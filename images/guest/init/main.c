@@ -8,6 +8,7 @@
 #include "common/link.h"
 #include "images/guest/init/attach.h"
 #include "images/guest/init/boot.h"
+#include "images/guest/init/net/net.h"
 #include "images/guest/init/process.h"
 
 static void on_sync(struct link *link, struct wire_header header, const void *body)
@@ -27,6 +28,8 @@ static void on_message(struct link *link, struct wire_header header, const void 
 		[WIRE_CREATE] = process_handle, [WIRE_START] = process_handle,
 		[WIRE_SIGNAL] = process_handle, [WIRE_RESIZE] = process_handle,
 		[WIRE_MOUNT] = attach_handle,   [WIRE_UNMOUNT] = attach_handle,
+		[WIRE_FLOW_IN] = net_handle,    [WIRE_FLOW_OPENED] = net_handle,
+		[WIRE_FLOW_RESET] = net_handle, [WIRE_TRUST] = process_handle,
 	};
 
 	handlers[header.type](link, header, body);
@@ -57,7 +60,10 @@ int main(void)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
-	if (link_open(&link, boot_prepare()) < 0 || link_enable_splicing(&link) < 0 ||
+	boot_prepare();
+	if (net_start(&link) < 0)
+		boot_die("network");
+	if (link_open(&link, boot_greet_host()) < 0 || link_enable_splicing(&link) < 0 ||
 	    loop_watch(&children, signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), EPOLLIN,
 		       on_child) < 0)
 		boot_die("event loop");

@@ -12,6 +12,7 @@
 #include "images/guest/init/boot.h"
 #include "images/guest/init/child.h"
 #include "images/guest/init/disk.h"
+#include "images/guest/init/net/trust.h"
 #include "images/guest/init/proc.h"
 #include "images/guest/init/streams.h"
 #include "images/guest/init/tools/tools.h"
@@ -230,6 +231,10 @@ void process_handle(struct link *link, struct wire_header header, const void *bo
 
 	if (header.type == WIRE_REQUEST) {
 		buf_add(&request.bytes, body, header.length);
+		return;
+	}
+	if (header.type == WIRE_TRUST) {
+		trust_replace(body, header.length, main_pidfd);
 		return;
 	}
 	if (header.type == WIRE_CREATE) {

@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "images/guest/init/attach.h"
 #include "images/guest/init/disk.h"
+#include "images/guest/init/net/address.h"
 
 static int make_folder(const char *path, mode_t mode)
 {
@@ -160,6 +161,7 @@ static void supply_system_files(const char *hostname)
 	mkdir("/etc", 0755);
 	replace_file("/etc/hostname", name);
 	replace_file("/etc/hosts", hosts);
+	replace_file("/etc/resolv.conf", "nameserver " ADDRESS_RESOLVER_TEXT "\n");
 }
 
 int root_enter(const struct request *request, struct wire_created *failure)

@@ -116,11 +116,11 @@ TEST(limits)
 	buf_add_text(&many, "{a: [");
 	for (int i = 0; i < CONFIG_MAX_VALUES; i++)
 		buf_add_text(&many, "{},");
-	assert_bad(&(struct refusal){ many.data, "limit of 10000 values" }, many.length);
+	assert_bad(&(struct refusal){ many.data, "limit of 64000 values" }, many.length);
 	json_object_put(parse(deepest, strlen(deepest)));
 	assert_bad(&(struct refusal){ deeper, "limit of 16 levels" }, strlen(deeper));
 	assert_json(parse(large, CONFIG_MAX_BYTES), "{}");
-	assert_bad(&(struct refusal){ large, "limit of 1048576 bytes" }, CONFIG_MAX_BYTES + 1);
+	assert_bad(&(struct refusal){ large, "limit of 4194304 bytes" }, CONFIG_MAX_BYTES + 1);
 }
 
 int main(void)

@@ -88,10 +88,10 @@ TEST(a_live_set)
 	assert_int_equal(take_back(&set, "/b/", &err), 0);
 	assert_int_equal(set.count, 0);
 
-	for (int i = 0; i <= LAUNCH_MAX_GRANTS; i++) {
+	for (int i = 0; i <= LAUNCH_MAX_MOUNTS; i++) {
 		autofree char *text = xasprintf("/a:/%d", i);
 
-		assert_int_equal(add(&set, text, 0), i < LAUNCH_MAX_GRANTS ? 0 : -E2BIG);
+		assert_int_equal(add(&set, text, 0), i < LAUNCH_MAX_MOUNTS ? 0 : -E2BIG);
 	}
 }
 

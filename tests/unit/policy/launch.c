@@ -46,7 +46,7 @@ TEST(bad_policies_change_nothing)
 	static const struct refusal rows[] = {
 		{ "{\n\nmemroy: '1G'}", "line 3: unknown key \"memroy\"", "\"memory\"" },
 		{ "{\nMEMORY: null}", "line 2: unknown key", "\"memory\"" },
-		{ "{network: []}", "unknown key", "mounts, volumes" },
+		{ "{network: []}", "unknown key", "mounts, allow" },
 		{ "{\nmemory: 512}", "line 2: memory: 512 has no unit", "\"512M\"" },
 		{ "{timeout: '60'}", "no unit", "\"60s\"" },
 		{ "{disk: '1,5G'}", "not a size", "comma" },
@@ -134,11 +134,11 @@ TEST(limits)
 	autofree char *long_path = xasprintf("/%04095d", 0);
 	struct error err;
 
-	for (int i = 0; i <= LAUNCH_MAX_GRANTS; i++) {
+	for (int i = 0; i <= LAUNCH_MAX_MOUNTS; i++) {
 		autofree char *mount = xasprintf("/a:/%d", i);
 
 		assert_int_equal(launch_policy_from_flag("mount", mount, NULL, &launch, &err),
-				 i < LAUNCH_MAX_GRANTS ? 0 : -E2BIG);
+				 i < LAUNCH_MAX_MOUNTS ? 0 : -E2BIG);
 	}
 	assert_int_equal(launch_policy_from_flag("workspace", long_name, NULL, &launch, &err),
 			 -ENAMETOOLONG);

@@ -1,6 +1,10 @@
 #include "common/buf.h"
 #include "tests/unit/policy/fixture.h"
 
+#define SHIPPED_NETWORK                              \
+	"'network':{'allowed':['*','0.0.0.0/0','::/" \
+	"0'],'denied':[],'private':[],'publish':['127.0.0.0/8','::1'],'ca_files':[]}"
+
 TEST(what_ships)
 {
 	autonode struct node_policy *node = node_with(NULL, &facts);
@@ -9,7 +13,7 @@ TEST(what_ships)
 	assert_json(node_policy_to_json(node),
 		    "{'version':1,'defaults':{'memory':'512M','cpus':1,'disk':'4G'},"
 		    "'maximum':{'memory':'8G','cpus':4,'disk':'256G'},"
-		    "'paths':{'denied':[],'read_only':[],'read_write':['/']}}");
+		    "'paths':{'denied':[],'read_only':[],'read_write':['/']}," SHIPPED_NETWORK "}");
 	node_policy_fill_defaults(node, &ceilings);
 	assert_memory_equal(&ceilings, (&(struct ceilings){ 512 * MIB, 1000, GIB, 0 }),
 			    sizeof ceilings);
@@ -26,7 +30,8 @@ TEST(shipped_defaults_stay_within_the_maximum)
 		node_policy_to_json(node),
 		"{'version':1,'defaults':{'memory':'256M','cpus':0.5,'disk':'1G','timeout':'1h'},"
 		"'maximum':{'memory':'256M','cpus':0.5,'disk':'256G','timeout':'1h'},"
-		"'paths':{'denied':['/srv/x'],'read_only':[],'read_write':['/home/ann/src']},"
+		"'paths':{'denied':['/srv/x'],'read_only':[],'read_write':['/home/ann/"
+		"src']}," SHIPPED_NETWORK ","
 		"'max_grant_lifetime':'8h'}");
 }
 

@@ -52,7 +52,13 @@ TEST(launch_schema)
 	assert_same_keys(at(schema, "/definitions/mount"), grant_keys);
 	assert_same_keys(at(schema, "/definitions/volume"), launch_volume_keys);
 	assert_number(schema, "/properties/version/const", LAUNCH_VERSION);
-	assert_number(schema, "/properties/mounts/maxItems", LAUNCH_MAX_GRANTS);
+	assert_number(schema, "/properties/mounts/maxItems", LAUNCH_MAX_MOUNTS);
+	assert_same_keys(at(schema, "/definitions/allow"), grant_allow_keys);
+	assert_same_keys(at(schema, "/definitions/secret"), grant_secret_keys);
+	assert_same_keys(at(schema, "/definitions/publish"), grant_publish_keys);
+	assert_number(schema, "/properties/allow/maxItems", LAUNCH_MAX_ALLOWS);
+	assert_number(schema, "/properties/secrets/maxItems", LAUNCH_MAX_SECRETS);
+	assert_number(schema, "/properties/publish/maxItems", LAUNCH_MAX_PUBLISHED);
 	assert_number(schema, "/properties/volumes/maxItems", LAUNCH_MAX_VOLUMES);
 }
 
@@ -64,6 +70,9 @@ TEST(node_schema)
 	assert_same_keys(at(schema, "/definitions/ceilings"), node_ceiling_keys);
 	assert_same_keys(at(schema, "/properties/paths"), node_path_keys);
 	assert_number(schema, "/properties/version/const", NODE_VERSION);
+	assert_same_keys(at(schema, "/properties/network"), node_network_keys);
+	assert_same_keys(at(schema, "/definitions/proxy"), node_proxy_keys);
+	assert_number(schema, "/definitions/hostList/maxItems", NODE_MAX_HOSTS);
 	assert_number(schema, "/definitions/pathList/maxItems", NODE_MAX_PATHS);
 }
 

@@ -102,9 +102,43 @@ TEST(bad_records)
 	assert_contains(err.message, "cannot use a grant record");
 }
 
+#define SEEN(kind, members) "{kind: '" kind "', host: {" members "}}"
+
+TEST(network_grants_shrink_to_their_use)
+{
+	assert_suggests("{'version':1,'allow':['x.a.test:443','pypi.org:443','11.0.0.1:53/udp',"
+			"'GET https://r.b.test/v1/*'],'secrets':[{'name':'K','host':'r.b.test'}],"
+			"'publish':[{'address':'127.0.0.1','port':80}]}",
+			"--allow npm was never used",
+			RECORDS(LAUNCH("allow: ['*.a.test', 'pypi', 'npm', '11.0.0.0/8:1-99/udp',"
+				       "'https://*.b.test/v1/*'], publish: [80, 81],"
+				       "secrets: ['K@r.b.test', 'L@r.b.test']"),
+				SEEN("flow", "protocol: 'tcp', name: 'x.a.test', port: 443"),
+				SEEN("flow", "protocol: 'tcp', name: 'x.a.test', port: 443"),
+				SEEN("flow", "protocol: 'tcp', name: 'pypi.org', port: 443"),
+				SEEN("flow", "protocol: 'tcp', name: 'denied.test', port: 443"),
+				SEEN("flow", "protocol: 'udp', address: '11.0.0.1', port: 53"),
+				SEEN("flow", "protocol: 'tcp', name: 'r.b.test', port: 443"),
+				SEEN("http", "name: 'r.b.test', port: 443, method: 'GET', path: "
+					     "'/v1/a', secrets: ['K']"),
+				SEEN("inbound", "port: 80")));
+}
+
+TEST(private_addresses_are_neither_gained_nor_lost)
+{
+	assert_suggests("{'version':1,'allow':['0.0.0.0/0','db.test:5432','10.0.0.5:5432']}",
+			"may lead there",
+			RECORDS(LAUNCH("allow: ['0.0.0.0/0', 'db.test:5432', '10.0.0.5:5432', "
+				       "'10.0.0.6:22']"),
+				SEEN("flow", "protocol: 'tcp', address: '10.0.0.1', port: 443"),
+				SEEN("flow", "protocol: 'tcp', name: 'db.test', port: 5432")));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(network_grants_shrink_to_their_use),
+		cmocka_unit_test(private_addresses_are_neither_gained_nor_lost),
 		cmocka_unit_test(mounts_shrink_to_their_use),
 		cmocka_unit_test(a_guest_cannot_earn_access_by_trying),
 		cmocka_unit_test(later_grants_count_after_revocation),

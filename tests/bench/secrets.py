@@ -1,0 +1,108 @@
+"""What the HTTP broker adds to a streamed event, a request and a download, and its memory."""
+
+import json
+import socket
+import statistics
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+# This file would otherwise stand in for the standard module of its name.
+sys.path[0] = str(Path(__file__).resolve().parents[1] / "e2e")
+
+import roots  # noqa: E402
+from harness import MIB, Box  # noqa: E402
+from httplab import Authority, Request, Shim, Site  # noqa: E402
+from netlab import SERVER4, Lab, LabNode  # noqa: E402
+
+EVENTS = 500
+FLOWS = 1000
+
+# The guest's clock is not ours, so it acknowledges each event on a second, plain connection.
+LISTENER = """
+import socket, sys, urllib.request
+back = socket.create_connection(("plain.test", 7))
+back.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+for line in urllib.request.urlopen(f"https://{sys.argv[1]}/"):
+    if line == b"\\n":
+        back.send(b".")
+"""
+
+
+def event_ms(box: Box, lab: Lab, site: Site, name: str) -> list[float]:
+    times: list[float] = []
+    door = lab.bind(socket.SOCK_STREAM, "::", 7, None)
+    door.listener.listen()
+
+    def stream(request: Request) -> None:
+        with door.listener.accept()[0] as back:
+            request.start("Transfer-Encoding: chunked", "Content-Type: text/event-stream")
+            for _ in range(EVENTS):
+                start = time.monotonic()
+                request.chunk(b"data: " + b"token " * 20 + b"\n\n")
+                back.recv(1)
+                times.append(1000 * (time.monotonic() - start))
+            request.chunk(b"")
+
+    site.handler = stream
+    box.sh(f"python3 - {name}", "-i", input=LISTENER.encode()).ok()
+    door.close()
+    return times
+
+
+def curl_ms(box: Box, name: str, count: int, *flags: str) -> float:
+    times = box.sh(f"curl -sS {' '.join(flags)} -o /dev/null -w '%{{time_total}}\\n' "
+                   f"'https://{name}/[1-{count}]'").ok().split()
+    return 1000 * statistics.median(map(float, times))
+
+
+def through_a_guest(folder: Path, authority: Authority) -> None:
+    site = Site(authority.server("api.test", "plain.test"))
+    with Lab(folder) as lab, closing(LabNode(lab)) as node:
+        lab.names.update({"api.test": [SERVER4], "plain.test": [SERVER4]})
+        lab.tcp(site, port=443)
+        policy = node.home / "node-policy.json"
+        policy.write_text(json.dumps({"version": 1, "network": {"ca_files": [str(authority.pem)]}}))
+        policy.chmod(0o600)
+        node.ok("image", "import", roots.debian_tarball(), "debian")
+        node.ok("create", "--name", "b", "--allow", "api.test", "--allow", "plain.test:7,443",
+                "--secret", "KEY@api.test", "debian", env={"KEY": "sk-" + "0123456789" * 4})
+        box = Box(node, "b")
+        box.sh("cat >>$SSL_CERT_FILE", "-i", input=authority.pem.read_bytes()).ok()
+
+        for name in ("plain.test", "api.test"):
+            times = event_ms(box, lab, site, name)
+            print(f"{name}: an event and its acknowledgement {statistics.median(times):.2f} ms "
+                  f"(99th percentile {statistics.quantiles(times, n=100)[98]:.2f})")
+            site.handler = lambda request: request.reply(b"ok")
+            print(f"{name}: a request on a kept connection {curl_ms(box, name, 200):.2f} ms")
+            site.handler = lambda request: request.reply(bytes(50 * MIB))
+            print(f"{name}: a download {50_000 / curl_ms(box, name, 3):.0f} MiB/s")
+
+
+def broker_alone(authority: Authority) -> None:
+    site = Site(authority.server("api.test"))
+    site.handler = lambda request: request.reply(b"")
+    start = time.monotonic()
+    with closing(Shim(site, [authority.pem])) as shim:
+        print(f"the broker starts in {1000 * (time.monotonic() - start):.0f} ms, "
+              f"with {shim.status('RssAnon')} KiB private")
+        shim.secret(0, "placeholder", "sk-" + "0123456789" * 4)
+        times = []
+        for _ in range(FLOWS):
+            start = time.monotonic()
+            guest = shim.tls("api.test", patience_ms=3_600_000)
+            guest.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n")
+            assert guest.recv(4096).startswith(b"HTTP/1.1 200")
+            times.append(1000 * (time.monotonic() - start))
+        print(f"a new flow, both handshakes and a request: {statistics.median(times):.1f} ms")
+        print(f"with {FLOWS} open flows: {shim.status('RssAnon')} KiB private")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        made = Authority(Path(scratch, "ca"))
+        broker_alone(made)
+        through_a_guest(Path(scratch), made)
