@@ -75,14 +75,6 @@ json_object *grants_to_json(void)
 	return list;
 }
 
-static struct grant *find_live(const struct grant *match)
-{
-	for (size_t i = live.count; i-- > 0;)
-		if (grant_matches(&live.grants[i], match))
-			return &live.grants[i];
-	return NULL;
-}
-
 static void on_expiry_check(struct timer *timer);
 
 static void await_expiry(void)
@@ -169,7 +161,7 @@ static void begin_next_addition(struct timer *timer);
 static void answer(struct addition *addition, const struct error *err)
 {
 	json_object *reply = message_reply(json_get_int(addition->message, "id", 0), err);
-	const struct grant *granted = err ? NULL : find_live(&addition->grant);
+	const struct grant *granted = err ? NULL : grant_set_match(&live, &addition->grant);
 
 	json_set(reply, "grant", granted ? grant_to_json(granted) : NULL);
 	peer_send_to(addition->peer, reply);
@@ -209,23 +201,11 @@ static void on_addition_recorded(struct record *record, const struct error *fail
 		answer(addition, failure ?: &err);
 		return;
 	}
-	struct grant *grant = find_live(&addition->grant);
+	struct grant *grant = grant_set_match(&live, &addition->grant);
 	addition->live = true;
 	loop_after(&addition_timer, START_PATIENCE_MS, on_start_overdue);
 	drivers[grant->kind]->start(grant, json_get_string(addition->message, "secret", NULL));
 	note_change();
-}
-
-/* So that the commonest refusal leaves no record of a grant that never was. */
-static int check_room(const struct grant *grant, struct error *err)
-{
-	const struct grant target = { .kind = GRANT_MOUNT, .target = grant->target };
-
-	if (grant->kind != GRANT_MOUNT || !find_live(&target))
-		return 0;
-	error_set(err, EEXIST, "%s is mounted already", grant->target);
-	return error_hint(err, "revoke it first: sandboxctl revoke %s --mount %s",
-			  sandbox.plan.name, grant->target);
 }
 
 static void begin_next_addition(struct timer *timer UNUSED)
@@ -236,7 +216,7 @@ static void begin_next_addition(struct timer *timer UNUSED)
 	if (!addition || addition->begun)
 		return;
 	addition->begun = true;
-	if (check_room(&addition->grant, &err) < 0)
+	if (grant_set_check(&live, &addition->grant, &err) < 0)
 		answer(addition, &err);
 	else
 		record_before(&addition->record, "grant",

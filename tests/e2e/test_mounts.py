@@ -81,7 +81,7 @@ def test_a_mount_that_cannot_be_made_is_an_error(box: Box, share: Path) -> None:
     os.mkfifo(share / "fifo")
     for mount, words in [(f"{share}/missing:/x", ["missing", "no such file"]),
                          (f"{share}/fifo:/x", ["FIFO"]),
-                         (f"{share}:/m", ["mounted already", "revoke"]),
+                         (f"{share}:/m", ["already mounted", "revoke"]),
                          (f"{share}:/etc/passwd", ["/etc/passwd"]),
                          (f"{share}/f:/etc", ["/etc"]),
                          (f"{share}:/x:rx", ["rw"])]:
