@@ -1,9 +1,11 @@
 """What the HTTP broker adds to a streamed event, a request and a download, and its memory."""
 
 import json
+import queue
 import socket
 import statistics
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +20,9 @@ from httplab import Authority, Request, Shim, Site  # noqa: E402
 from netlab import SERVER4, Lab, LabNode  # noqa: E402
 
 EVENTS = 500
-FLOWS = 1000
+FLOWS = 200
+EVENT = b"data: " + b"token " * 20 + b"\n\n"
+GET = b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n"
 
 # The guest's clock is not ours, so it acknowledges each event on a second, plain connection.
 LISTENER = """
@@ -41,7 +45,7 @@ def event_ms(box: Box, lab: Lab, site: Site, name: str) -> list[float]:
             request.start("Transfer-Encoding: chunked", "Content-Type: text/event-stream")
             for _ in range(EVENTS):
                 start = time.monotonic()
-                request.chunk(b"data: " + b"token " * 20 + b"\n\n")
+                request.chunk(EVENT)
                 back.recv(1)
                 times.append(1000 * (time.monotonic() - start))
             request.chunk(b"")
@@ -82,23 +86,52 @@ def through_a_guest(folder: Path, authority: Authority) -> None:
             print(f"{name}: a download {50_000 / curl_ms(box, name, 3):.0f} MiB/s")
 
 
+def processor_ms(shim: Shim) -> float:
+    return int(Path(f"/proc/{shim.process.pid}/schedstat").read_text().split()[0]) / 1e6
+
+
+def events_alone(shim: Shim, site: Site) -> None:
+    """One thread is both server and guest, so the time is the broker's and two TLS records'."""
+    requests: queue.Queue[Request] = queue.Queue()
+    over = threading.Event()
+
+    def park(request: Request) -> None:
+        requests.put(request)
+        over.wait()
+
+    site.handler = park
+    guest = shim.tls("api.test")
+    guest.sendall(GET)
+    request = requests.get()
+    request.start("Transfer-Encoding: chunked")
+    guest.recv(4096)
+    times, before = [], processor_ms(shim)
+    for _ in range(EVENTS):
+        start = time.monotonic()
+        request.chunk(EVENT)
+        assert EVENT in guest.recv(4096)
+        times.append(1000 * (time.monotonic() - start))
+    over.set()
+    print(f"an event: {statistics.median(times):.2f} ms from server to client, "
+          f"{(processor_ms(shim) - before) / EVENTS:.3f} ms of the broker's CPU")
+
+
 def broker_alone(authority: Authority) -> None:
     site = Site(authority.server("api.test"))
-    site.handler = lambda request: request.reply(b"")
-    start = time.monotonic()
     with closing(Shim(site, [authority.pem])) as shim:
-        print(f"the broker starts in {1000 * (time.monotonic() - start):.0f} ms, "
-              f"with {shim.status('RssAnon')} KiB private")
+        idle = int(shim.status("RssAnon"))
+        print(f"the broker starts with {processor_ms(shim):.0f} ms of CPU, and {idle} KiB private")
         shim.secret(0, "placeholder", "sk-" + "0123456789" * 4)
-        times = []
+        events_alone(shim, site)
+
+        site.handler = lambda request: request.reply(b"")
+        before = processor_ms(shim)
         for _ in range(FLOWS):
-            start = time.monotonic()
             guest = shim.tls("api.test", patience_ms=3_600_000)
-            guest.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n")
+            guest.sendall(GET)
             assert guest.recv(4096).startswith(b"HTTP/1.1 200")
-            times.append(1000 * (time.monotonic() - start))
-        print(f"a new flow, both handshakes and a request: {statistics.median(times):.1f} ms")
-        print(f"with {FLOWS} open flows: {shim.status('RssAnon')} KiB private")
+        print(f"a new flow and its request: {(processor_ms(shim) - before) / FLOWS:.1f} ms of CPU, "
+              f"and {(int(shim.status('RssAnon')) - idle) // FLOWS} KiB while it is open")
 
 
 if __name__ == "__main__":

@@ -108,9 +108,9 @@ def test_certifies_addresses_and_long_names(shim: Shim, name: str) -> None:
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_node_accepts_the_certificate(shim: Shim, tmp_path: Path) -> None:
     (tmp_path / "ca.pem").write_bytes(shim.hello.text)
-    program = f"""require('https').get('https://{HOST}/', {{defaultPort: 443, createConnection: () =>
-        require('tls').connect({{socket: new (require('net').Socket)({{fd: 0}}),
-                                servername: '{HOST}'}})}}, reply => reply.pipe(process.stdout))"""
+    program = f"""require('https').get('https://{HOST}/', {{defaultPort: 443,
+        createConnection: () => require('tls').connect({{servername: '{HOST}',
+            socket: new (require('net').Socket)({{fd: 0}})}})}}, reply => reply.pipe(process.stdout))"""
     shown = subprocess.check_output(
         ["node", "-e", program], stdin=shim.plain(HOST, 443).fileno(), timeout=60,
         env={**os.environ, "NODE_EXTRA_CA_CERTS": str(tmp_path / "ca.pem")})
@@ -307,7 +307,7 @@ def test_a_body_that_inflates_a_thousandfold(shim: Shim, site: Site) -> None:
     ("206 Partial", "Content-Range: bytes 0-4/99"), ("200 OK", "Content-Encoding: rot13"),
     ("200 OK", "Content-Encoding: gzip, gzip"), ("200 OK", "Transfer-Encoding: gzip"),
     ("200 OK", "Folded: a\r\n b"), ("101 Switching", "Upgrade: websocket"),
-    ("200 OK", "Long: " + "a" * 70000)], ids=lambda text: text[:24])
+    ("200 OK", "Long: " + "a" * 70000)], ids=lambda text: str(text)[:24])
 def test_a_reply_that_cannot_be_searched_is_refused(shim: Shim, site: Site, status: str,
                                                     header: str) -> None:
     site.handler = lambda request: request.reply(VALUE[:5].encode(), header, status=status)

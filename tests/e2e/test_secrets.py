@@ -135,7 +135,7 @@ def test_the_value_is_nowhere_but_in_the_shim_and_the_broker(agent: Box, site: S
     assert memory_holds(described["vmm_pid"], mark, VALUE) == [True, False]
     assert "KEY" in json.dumps(described) and VALUE not in json.dumps(described)
     for text, expected in ((mark, True), (VALUE, False)):
-        search = node.spawn("grep", "-rlaF", "--devices=skip", "-f", "-", node.home)
+        search = node.spawn("grep", "-rlF", "--devices=skip", "-f", "-", node.home)
         assert bool(finish(search, text.encode()).out) == expected
     assert broker_of(agent) in node.processes()
     for pid in node.processes():
@@ -346,9 +346,11 @@ def test_the_api_refuses_a_bad_value_too(agent: Box, value: object) -> None:
     grant = {"kind": "secret", "name": "BAD", "host": "api.test"}
     plan = {"image": "busybox", "secrets": {"BAD@api.test": value},
             "policy": {"version": 1, "allow": ["api.test"], "secrets": ["BAD@api.test"]}}
-    for path, body in ((f"/v1/sandboxes/{agent.name}/grants", {"grant": grant, "secret": value}),
-                       ("/v1/sandboxes", plan)):
-        status, reply = agent.node.api("POST", path, dict(body))
+    bodies: dict[str, Json] = {
+        f"/v1/sandboxes/{agent.name}/grants": {"grant": grant, "secret": value},
+        "/v1/sandboxes": plan}
+    for path, body in bodies.items():
+        status, reply = agent.node.api("POST", path, body)
         assert status == 400 and "secret BAD" in str(reply) and VALUE not in str(reply)
 
 

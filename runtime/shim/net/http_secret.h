@@ -15,8 +15,8 @@ extern const struct grant_driver http_secret_driver;
 void http_secret_set_variables(char ***environment);
 
 /* Those of the slots, one to a bit, that the policy lets this request have. */
-uint64_t http_secret_decide(const struct access *request, uint64_t slots);
-json_object *http_secret_names(uint64_t slots);
+uint64_t http_secret_decide(const struct access *request, uint64_t wanted);
+json_object *http_secret_names(uint64_t chosen);
 /* Whether the host may know a secret, live or not, from this port; or with zero, from any. */
 bool http_secret_was_for(const char *host, uint16_t port);
 
