@@ -30,9 +30,8 @@ void swaps_free(struct swaps *swaps)
 	*swaps = (struct swaps){ 0 };
 }
 
-/* The longest secret that the bytes start with. Sets `open` if they end inside another. */
-static const struct swap *match(const struct redactor *redactor, const char *bytes, size_t length,
-				bool *open)
+/* The longest secret that the bytes start with. */
+static const struct swap *match(const struct redactor *redactor, const char *bytes, size_t length)
 {
 	const struct swap *best = NULL;
 
@@ -40,11 +39,9 @@ static const struct swap *match(const struct redactor *redactor, const char *byt
 		for (size_t i = 0; i < redactor->sets[set]->count; i++) {
 			const struct swap *swap = &redactor->sets[set]->items[i];
 
-			if (memcmp(bytes, swap->hidden, MIN(length, swap->length)) != 0)
-				continue;
-			if (swap->length > length)
-				*open = true;
-			else if (!best || swap->length > best->length)
+			if (swap->length <= length &&
+			    memcmp(bytes, swap->hidden, swap->length) == 0 &&
+			    (!best || swap->length > best->length))
 				best = swap;
 		}
 	}
@@ -62,18 +59,17 @@ void redact_piece(struct redactor *redactor, const char *bytes, size_t length,
 	size_t size = redactor->held.length, end = size, at = 0;
 	size_t done = redactor->covered; /* what precedes it was passed on, or replaced */
 
-	if (hold == REDACT_HOLD_FIXED)
+	if (hold != REDACT_HOLD_NOTHING)
 		end -= MIN(size, MAX(first->longest, second->longest));
+	for (size_t i = end; hold == REDACT_HOLD_LINE && i < size; i++)
+		if (text[i] == '\n' || text[i] == '\r')
+			end = i + 1;
 	/* Every position is tried, since a secret may begin inside another, or inside itself. */
 	for (; at < end; at++) {
-		bool open = false;
-
 		if (!first->starts[(uint8_t)text[at]] && !second->starts[(uint8_t)text[at]])
 			continue;
 
-		const struct swap *swap = match(redactor, text + at, size - at, &open);
-		if (open && hold != REDACT_HOLD_NOTHING)
-			break;
+		const struct swap *swap = match(redactor, text + at, size - at);
 		if (!swap || at + swap->length <= done)
 			continue;
 		if (at > done)

@@ -17,12 +17,16 @@ struct swaps {
 void swaps_add(struct swaps *swaps, const char *hidden, const char *shown);
 void swaps_free(struct swaps *swaps);
 
-/* How much of a piece's end waits for the next piece. */
+/*
+ * How much of a piece's end waits for the next piece. It never depends on whether the bytes could
+ * begin a secret: a guest that can make the server echo them would learn the secret byte by byte.
+ */
 enum redact_hold {
-	/* Only what could begin a secret, so that a stream is not delayed. */
-	REDACT_HOLD_PREFIX,
-	/* A length that the bytes do not affect, so that what is held tells the guest nothing. */
+	/* The length of the longest secret. */
 	REDACT_HOLD_FIXED,
+	/* The same, but no whole line, since no secret has a line end in it. Events are not
+	 * delayed. */
+	REDACT_HOLD_LINE,
 	/* Nothing follows. */
 	REDACT_HOLD_NOTHING,
 };

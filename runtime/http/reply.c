@@ -95,7 +95,7 @@ static void start(struct reply *reply, long status)
 	reply->started = true;
 	reply->left = declared_length(reply);
 	reply->framing = choose_framing(reply, status);
-	reply->hold = reply->left >= 0 ? REDACT_HOLD_FIXED : REDACT_HOLD_PREFIX;
+	reply->hold = reply->left >= 0 ? REDACT_HOLD_FIXED : REDACT_HOLD_LINE;
 	reply->keep_alive = request->keep_alive && request->complete && !request->websocket;
 
 	buf_printf(out, "HTTP/1.1 %03ld %s\r\n", status, reply->reason);

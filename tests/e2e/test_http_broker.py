@@ -246,7 +246,7 @@ def test_redacts_the_head_and_drops_what_surrounds_it(shim: Shim, site: Site) ->
         "Connection: close\r\n\r\n1\r\na\r\n0\r\n\r\n")
 
 
-def test_a_stream_is_held_only_for_a_possible_prefix(shim: Shim, site: Site) -> None:
+def test_a_stream_gives_whole_lines_at_once_and_confirms_no_guess(shim: Shim, site: Site) -> None:
     pieces: queue.Queue[str] = queue.Queue()
 
     def handler(request: Request) -> None:
@@ -257,8 +257,10 @@ def test_a_stream_is_held_only_for_a_possible_prefix(shim: Shim, site: Site) -> 
 
     site.handler = handler
     reply = fetch(shim.tls(HOST))
-    for piece, shown in (("data: 1\n\n", "data: 1\n\n"), (f"a {VALUE[:9]}", "a "),
-                         (f"{VALUE[9:]} {VALUE[:3]}", f"{MARK} "), ("y s", "sk-y "), ("", "s")):
+    right, wrong = (f"a\n{guess}" for guess in (VALUE[:9], "x" * 9))
+    for piece, shown in (("data: 1\n\n", "data: 1\n\n"), (wrong, "a\n"),
+                         (f"\n{right}", "xxxxxxxxx\na\n"), (f"{VALUE[9:]}\ns", f"{MARK}\n"),
+                         ("", "s")):
         pieces.put(piece)
         assert reply.read1().decode() == shown
 

@@ -45,17 +45,15 @@ static void check_cuts(const struct swaps *swaps, const char *text, const char *
 static void every_way_to_cut_gives_one_result(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "nothing here", "nothing here" },
-		{ "kkeykey ke", "k<1><1> ke" },
-		{ "key-two.", "<2>." },
-		{ "key-tw key", "<1>-tw <1>" },
-		{ "key-twofold!", "<2><3>!" },
+		{ "nothing here", "nothing here" },     { "kkeykey ke", "k<1><1> ke" },
+		{ "key\nke\ny key", "<1>\nke\ny <1>" }, { "key-two.", "<2>." },
+		{ "key-tw key", "<1>-tw <1>" },         { "key-twofold!", "<2><3>!" },
 		{ "aababababa", "a<4><4><4>a" },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		for (unsigned cuts = 0; cuts < 1U << (strlen(cases[i][0]) - 1); cuts++) {
-			check_cuts(*state, cases[i][0], cases[i][1], REDACT_HOLD_PREFIX, cuts);
+			check_cuts(*state, cases[i][0], cases[i][1], REDACT_HOLD_LINE, cuts);
 			check_cuts(*state, cases[i][0], cases[i][1], REDACT_HOLD_FIXED, cuts);
 		}
 	}

@@ -4,20 +4,17 @@ import json
 import queue
 import socket
 import statistics
-import sys
 import threading
 import time
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-# This file would otherwise stand in for the standard module of its name.
-sys.path[0] = str(Path(__file__).resolve().parents[1] / "e2e")
-
-import roots  # noqa: E402
-from harness import MIB, Box  # noqa: E402
-from httplab import Authority, Request, Shim, Site  # noqa: E402
-from netlab import SERVER4, Lab, LabNode  # noqa: E402
+import roots
+from harness import MIB, Box
+from httplab import Authority, Request, Shim, Site
+from measure import Bench
+from netlab import SERVER4, Lab, LabNode
 
 EVENTS = 500
 FLOWS = 200
@@ -134,7 +131,7 @@ def broker_alone(authority: Authority) -> None:
               f"and {(int(shim.status('RssAnon')) - idle) // FLOWS} KiB while it is open")
 
 
-if __name__ == "__main__":
+def run(_: Bench) -> None:
     with TemporaryDirectory() as scratch:
         made = Authority(Path(scratch, "ca"))
         broker_alone(made)
