@@ -46,7 +46,7 @@ enum wire_type {
 	WIRE_HELLO,    /* uint32_t: WIRE_VERSION. Init has seen no disk and no request yet. */
 	WIRE_CREATED,  /* struct wire_created: the process waits for WIRE_START, or has failed */
 	WIRE_EXITED,   /* struct wire_exited */
-	WIRE_MOUNTED,  /* uint32_t: an errno, in answer to the WIRE_MOUNT for this stream */
+	WIRE_MOUNTED,  /* uint32_t: an errno, in answer to WIRE_MOUNT or WIRE_UNMOUNT */
 
 	/* From the host. */
 	WIRE_SYNC,    /* struct wire_sync: starts an epoch */

@@ -19,6 +19,7 @@
 #define WRITE_RECORD_BUDGET (16 * MIB)
 /* A record's own weight, beside its path. */
 #define RECORD_WEIGHT 384
+#define UNMOUNT_PATIENCE_MS 3000
 #define FIRST_DENIAL_PAUSE_MS 1000
 #define LONGEST_DENIAL_PAUSE_MS 3600000
 
@@ -47,6 +48,32 @@ struct mount {
 };
 
 static LIST_HEAD(, mount) mounts;
+
+/* The mount that was stopped last, until the guest has taken it away or has had long enough. */
+static struct {
+	uint32_t stream;
+	struct timer patience;
+	uint64_t peer;
+	json_object *reply;
+} leaving;
+
+static void note_left(struct timer *timer UNUSED)
+{
+	loop_cancel(&leaving.patience);
+	leaving.stream = 0;
+	if (leaving.reply)
+		peer_send_to(leaving.peer, take(leaving.reply));
+}
+
+void mount_reply_once_unmounted(uint64_t peer, json_object *reply)
+{
+	if (!leaving.stream || leaving.reply) {
+		peer_send_to(peer, reply);
+		return;
+	}
+	leaving.peer = peer;
+	leaving.reply = reply;
+}
 
 static struct mount *find(uint32_t stream)
 {
@@ -119,6 +146,8 @@ void mount_note_attached(uint32_t stream, uint32_t error)
 	struct mount *mount = find(stream);
 	struct error err;
 
+	if (stream == leaving.stream)
+		note_left(NULL);
 	if (!mount || mount->state != MOUNT_ATTACHING)
 		return;
 	mount->state = MOUNT_ATTACHED;
@@ -367,8 +396,11 @@ static void stop(const struct grant *grant)
 	}
 	/* What the broker had already sent, and we have not passed on, goes too. */
 	link_fd_close(&mount->stream);
-	if (mount->state == MOUNT_ATTACHING || mount->state == MOUNT_ATTACHED)
+	if (mount->state == MOUNT_ATTACHING || mount->state == MOUNT_ATTACHED) {
 		tell_guest(mount, WIRE_UNMOUNT);
+		leaving.stream = mount->share.stream;
+		loop_after(&leaving.patience, UNMOUNT_PATIENCE_MS, note_left);
+	}
 
 	if (mount->denials > 0)
 		record_denials(mount, ".");

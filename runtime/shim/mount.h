@@ -15,3 +15,8 @@ void mount_open_streams(void);
 const char *mount_target(uint32_t stream);
 /* WIRE_MOUNTED. */
 void mount_note_attached(uint32_t stream, uint32_t error);
+/*
+ * Takes over the reply to a revocation. The host's files are out of reach already; this gives the
+ * guest a moment to drop what it had cached of them, so that open handles fail from then on.
+ */
+void mount_reply_once_unmounted(uint64_t peer, json_object *reply);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "runtime/shim/grants.h"
+#include "runtime/shim/mount.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
 
@@ -130,9 +131,13 @@ static int op_grant(struct peer *peer, struct message *message, struct error *er
 	return grants_add(peer->serial, message->body, err) ?: REPLY_LATER;
 }
 
-static int op_revoke(struct peer *peer UNUSED, struct message *message, struct error *err)
+static int op_revoke(struct peer *peer, struct message *message, struct error *err)
 {
-	return grants_revoke(message->body, err);
+	if (grants_revoke(message->body, err) < 0)
+		return -err->code;
+	mount_reply_once_unmounted(peer->serial,
+				   message_reply(json_get_int(message->body, "id", 0), NULL));
+	return REPLY_LATER;
 }
 
 static const struct {

@@ -153,8 +153,7 @@ void attach_note_forked(int main)
 
 static void report(uint32_t stream, uint32_t error)
 {
-	if (stream)
-		link_send(host, WIRE_MOUNTED, stream, &error, sizeof error);
+	link_send(host, WIRE_MOUNTED, stream, &error, sizeof error);
 }
 
 static void start_next_change(void)
@@ -189,7 +188,7 @@ void attach_handle(struct link *link, struct wire_header header, const void *bod
 	}
 
 	struct attachment *attachment = make(fd, (const char *)body + sizeof share, share.is_file);
-	attachment->stream = fd < 0 ? 0 : share.stream;
+	attachment->stream = share.stream;
 	TAILQ_INSERT_TAIL(&queue, attachment, entry);
 	start_next_change();
 }

@@ -1,12 +1,15 @@
 #include "images/guest/init/relay_cache.h"
 
+#include <poll.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "common/file.h"
 
+#define STOP_PATIENCE_MS 2000
 #define QUEUE_SIZE (4 * MIB) /* some 50,000 changed files */
 
 struct relay_shared {
@@ -135,7 +138,7 @@ int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_
 		close_others(&worker);
 		work(&worker, shared);
 	}
-	*cache = (struct relay_cache){ take_fd(&writer), shared };
+	*cache = (struct relay_cache){ take_fd(&writer), shared, pidfd_open(pid, 0) };
 	return 0;
 }
 
@@ -158,5 +161,10 @@ void relay_cache_stop(struct relay_cache *cache)
 	if (!cache->shared)
 		return;
 	close_fd(&cache->queue);
+	/* It drops what was cached, and exits. With the connection aborted, it needs nothing of us.
+	 */
+	if (cache->worker >= 0)
+		poll(&(struct pollfd){ cache->worker, POLLIN }, 1, STOP_PATIENCE_MS);
+	close_fd(&cache->worker);
 	munmap(take(cache->shared), sizeof *cache->shared);
 }

@@ -25,6 +25,7 @@ static inline bool relay_nodes_has(const struct relay_nodes *nodes, uint64_t id)
 struct relay_cache {
 	int queue;
 	struct relay_shared *shared;
+	int worker; /* a pidfd */
 };
 
 int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_file,
