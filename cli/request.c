@@ -139,7 +139,7 @@ int request_secret(const struct grant *grant, json_object **value, struct error 
 static int read_secrets(const struct launch_policy *policy, json_object *values, struct error *err)
 {
 	for (size_t i = 0; i < policy->grant_count; i++) {
-		json_object *value;
+		json_object *value = NULL;
 
 		if (policy->grants[i].kind != GRANT_SECRET)
 			continue;

@@ -110,7 +110,8 @@ def test_node_accepts_the_certificate(shim: Shim, tmp_path: Path) -> None:
     (tmp_path / "ca.pem").write_bytes(shim.hello.text)
     program = f"""require('https').get('https://{HOST}/', {{defaultPort: 443,
         createConnection: () => require('tls').connect({{servername: '{HOST}',
-            socket: new (require('net').Socket)({{fd: 0}})}})}}, reply => reply.pipe(process.stdout))"""
+            socket: new (require('net').Socket)({{fd: 0}})}})}},
+        reply => reply.pipe(process.stdout))"""
     shown = subprocess.check_output(
         ["node", "-e", program], stdin=shim.plain(HOST, 443).fileno(), timeout=60,
         env={**os.environ, "NODE_EXTRA_CA_CERTS": str(tmp_path / "ca.pem")})
