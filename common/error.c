@@ -13,7 +13,7 @@ compose(char *out, size_t size, const char *suffix, const char *format, va_list 
 	char head[sizeof(struct error)];
 
 	vsnprintf(head, sizeof head, format, args);
-	autofree char *whole = suffix ? xasprintf("%s: %s", head, suffix) : xasprintf("%s", head);
+	autofree char *whole = xasprintf("%s%s%s", head, *suffix ? ": " : "", suffix);
 	size_t length = strlen(whole);
 
 	/* The end of a message holds its cause, so a long one loses its middle. */
@@ -36,7 +36,7 @@ int(error_set)(struct error *err, int code, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	compose(err->message, sizeof err->message, NULL, format, args);
+	compose(err->message, sizeof err->message, "", format, args);
 	va_end(args);
 	err->code = abs(code);
 	err->hint[0] = '\0';
@@ -75,7 +75,7 @@ int(error_hint)(struct error *err, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	compose(err->hint, sizeof err->hint, NULL, format, args);
+	compose(err->hint, sizeof err->hint, "", format, args);
 	va_end(args);
 	return result(err);
 }

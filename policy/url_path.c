@@ -116,7 +116,7 @@ int url_path_parse_pattern(const char *text, char **out, struct error *err)
 {
 	autofree char *pattern = NULL;
 
-	if (url_path_normalise(text, strlen(text), &pattern, err) < 0)
+	if (url_path_normalise(text, strlen(text), &pattern, err) < 0 || !pattern)
 		return -err->code;
 	for (const char *star = pattern; (star = strchr(star, '*')); star++) {
 		if (star[1] && (star[-1] != '/' || star[1] != '/')) {
