@@ -35,8 +35,13 @@ static int check(const struct options *options, struct error *err)
 	autobuf struct buf text = { 0 };
 	autofree char *base = NULL;
 
-	if (request_read_policy(path, &text, &base, err) < 0)
-		return -err->code;
+	int loaded = request_read_policy(path, &text, &base, err);
+	if (loaded == -EFBIG) {
+		error_print(err);
+		return EXIT_FAILURE;
+	}
+	if (loaded < 0)
+		return loaded;
 
 	autofree char *hex = xcalloc(2 * text.length + 1, 1);
 	text_to_hex(text.data, text.length, hex);

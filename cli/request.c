@@ -5,10 +5,8 @@
 
 #include "common/strv.h"
 #include "common/terminal.h"
+#include "policy/config.h"
 #include "policy/secret_value.h"
-
-/* Above the loader's own limit, whose error says more. */
-#define POLICY_FILE_LIMIT (16 * MIB)
 
 const struct option_spec launch_options[] = {
 	{ "name", 0, "NAME", "Name the sandbox" },
@@ -73,7 +71,7 @@ int request_read_policy(const char *path, struct buf *text, char **base, struct 
 
 	/* What comes from a pipe has no folder of its own. */
 	*base = after_prefix(path, "/dev/") ? getcwd(NULL, 0) : realpath(dirname(copy), NULL);
-	return file_read(AT_FDCWD, path, POLICY_FILE_LIMIT, text, err);
+	return file_read(AT_FDCWD, path, CONFIG_MAX_BYTES, text, err);
 }
 
 static int read_file(const char *path, struct launch_policy *policy, struct error *err)

@@ -37,16 +37,12 @@ enum wire_type {
 	WIRE_END,    /* no more data will come */
 	WIRE_STOP,   /* no more data will be read */
 
-	/* Either way, about a network flow: see wire_net.h. */
-	WIRE_FLOW_OPENED,
-	WIRE_FLOW_RESET, /* uint32_t: enum wire_reset */
-
-	/* From the guest. */
-	WIRE_FLOW_OUT, /* struct wire_flow */
-	WIRE_HELLO,    /* uint32_t: WIRE_VERSION. Init has seen no disk and no request yet. */
-	WIRE_CREATED,  /* struct wire_created: the process waits for WIRE_START, or has failed */
-	WIRE_EXITED,   /* struct wire_exited */
-	WIRE_MOUNTED,  /* uint32_t: an errno, in answer to WIRE_MOUNT or WIRE_UNMOUNT */
+	/* From the guest. A greeting has this number in every version. */
+	WIRE_HELLO = 5, /* uint32_t: WIRE_VERSION. Init has seen no disk and no request yet. */
+	WIRE_CREATED,   /* struct wire_created: the process waits for WIRE_START, or has failed */
+	WIRE_EXITED,    /* struct wire_exited */
+	WIRE_MOUNTED,   /* uint32_t: an errno, in answer to WIRE_MOUNT or WIRE_UNMOUNT */
+	WIRE_FLOW_OUT,  /* struct wire_flow */
 
 	/* From the host. */
 	WIRE_SYNC,    /* struct wire_sync: starts an epoch */
@@ -59,6 +55,10 @@ enum wire_type {
 	WIRE_UNMOUNT, /* the same */
 	WIRE_FLOW_IN, /* uint32_t: a TCP port on the guest's localhost */
 	WIRE_TRUST,   /* the certificate of the sandbox's CA, in PEM */
+
+	/* Either way, about a network flow: see wire_net.h. */
+	WIRE_FLOW_OPENED,
+	WIRE_FLOW_RESET, /* uint32_t: enum wire_reset */
 
 	WIRE_TYPE_COUNT,
 };

@@ -146,7 +146,7 @@ def test_changed_byte(build_copy: Path, make_node: Callable[..., Node], pattern:
     assert len(node.records("launch")) == 1
 
 
-DATA, CREDIT, HELLO, CREATED, EXITED, START = 1, 2, 5, 6, 7, 11
+DATA, CREDIT, HELLO, CREATED, EXITED, START = 1, 2, 5, 6, 7, 13
 
 
 def frame(kind: int, body: bytes = b"", id: int = 0, epoch: int = 1) -> bytes:

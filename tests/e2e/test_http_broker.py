@@ -327,7 +327,7 @@ def test_a_reply_that_is_cut_short_shows_it(shim: Shim, site: Site) -> None:
     site.handler = handler
     with pytest.raises(IncompleteRead) as caught:
         fetch(shim.tls(HOST)).read()
-    assert caught.value.partial == b"a "
+    assert caught.value.partial == b"a"  # all but the length of a secret
 
 
 @pytest.mark.parametrize("redact", [True, False])

@@ -123,7 +123,7 @@ def test_a_policy_file_as_an_editor_saved_it_runs(shared_node: Node, tmp_path: P
     ('{"cpus": 1,\n\n"cpus": 2}', ["line 3", "cpus"]),
     ('{"memory": 512}', ["line 1", "512M"]),
     ('{"mounts": ' + "[" * 100, ["16"]),
-    (" " * (2 << 20) + "{}", ["limit of 1048576"]),
+    (" " * (5 << 20) + "{}", ["limit of 4194304"]),
 ], ids=["unknown", "duplicate", "ambiguous", "deep", "large"])
 def test_a_bad_policy_file_is_refused_alike_by_check_and_run(
         shared_node: Node, tmp_path: Path, text: str, words: list[str]) -> None:
