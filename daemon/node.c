@@ -133,6 +133,13 @@ int node_admit_grant(struct grant *grant, struct error *err)
 	return policy_admit_grant(node, grant, err);
 }
 
+int node_admit_image(const char *digest, struct error *err)
+{
+	autonode struct node_policy *node = NULL;
+
+	return node_load(&node, err) < 0 ? -err->code : policy_admit_image(node, digest, err);
+}
+
 static bool is_within(const char *path, const char *folder)
 {
 	const char *rest = after_prefix(path, folder);

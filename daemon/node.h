@@ -17,6 +17,8 @@ int node_check_file(const struct policy_check_request *request, json_object **ou
 int node_admit(struct launch_policy *launch, json_object **network, struct error *err);
 /* For the folder that an engine gives as a container's root. */
 int node_admit_root(const char *root, struct error *err);
+/* As policy_admit_image. */
+int node_admit_image(const char *digest, struct error *err);
 int node_admit_grant(struct grant *grant, struct error *err);
 /* For writing to a workspace's folder, which must still be where it was. */
 int node_admit_write(const char *folder, struct error *err);

@@ -8,10 +8,9 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },         { "version", JSON_ANY },
-	{ "defaults", JSON_OBJECT },        { "maximum", JSON_OBJECT },
-	{ "paths", JSON_OBJECT },           { "network", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY }, { NULL },
+	{ "$schema", JSON_STRING },         { "version", JSON_ANY },   { "defaults", JSON_OBJECT },
+	{ "maximum", JSON_OBJECT },         { "paths", JSON_OBJECT },  { "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT }, { NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -51,6 +50,7 @@ void node_policy_free(struct node_policy **node)
 	free_rules(&old->linked);
 	free_rules(&old->own);
 	node_network_free(&old->network);
+	node_images_free(&old->images);
 	free(old->file);
 	free(old->home);
 	free(old->temporary);
@@ -225,6 +225,7 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 	    settle_defaults(node, json_get(object, "defaults"), err) < 0 ||
 	    read_paths(node, json_get(object, "paths"), err) < 0 ||
 	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
+	    node_images_from_json(json_get(object, "images"), &node->images, err) < 0 ||
 	    quantity_from_json(&quantity_duration, object, "max_grant_lifetime",
 			       &node->max_lifetime_ms, err) < 0)
 		return -err->code;
@@ -289,6 +290,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 						      json_object_new_string(list->rules[i].path));
 	}
 	json_set(object, "network", node_network_to_public_json(&node->network));
+	json_set(object, "images", node_images_to_json(&node->images));
 	json_set(object, "max_grant_lifetime",
 		 quantity_to_json(&quantity_duration, node->max_lifetime_ms));
 	return object;

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "policy/launch.h"
+#include "policy/node_images.h"
 #include "policy/node_network.h"
 
 struct node_policy;
@@ -25,6 +26,8 @@ void node_policy_free(struct node_policy **node);
 json_object *node_policy_to_json(const struct node_policy *node);
 /* It lasts as long as the node policy. */
 const struct node_network *node_policy_network(const struct node_policy *node);
+/* Of the image store, in bytes; zero is none. */
+uint64_t node_policy_image_quota(const struct node_policy *node);
 
 /* Gives the node's default to each ceiling that was not asked for. */
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings);
@@ -38,6 +41,8 @@ int policy_admit_grant(const struct node_policy *node, const struct grant *grant
 /* The same for any other use of a resolved host path, such as applying a workspace's changes. */
 int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
 		      struct error *err);
+/* The same for what a guest boots from. `digest` is NULL for a root that is not hashed. */
+int policy_admit_image(const struct node_policy *node, const char *digest, struct error *err);
 
 #define NODE_VERSION 1
 #define NODE_MAX_PATHS 1024 /* in each list */

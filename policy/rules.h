@@ -22,6 +22,7 @@ struct node_policy {
 	bool shipped_root;       /* "read_write" was left out, so it is ["/"] */
 
 	struct node_network network;
+	struct node_images images;
 
 	char *file;
 	char *home, *temporary; /* may be NULL */

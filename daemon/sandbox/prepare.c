@@ -193,7 +193,8 @@ static int open_image(struct preparation *preparation, struct error *err)
 	}
 	if ((plan->engine.id && pack_root(preparation, own_store, err) < 0) ||
 	    add_image(preparation, plan->image ? sandboxd.store : own_store, reference, "image",
-		      &image, err) < 0)
+		      &image, err) < 0 ||
+	    node_admit_image(image.digest.text, err) < 0)
 		return -err->code;
 
 	int stop_signal = units_parse_signal(json_get_string(image.config, "StopSignal", ""));

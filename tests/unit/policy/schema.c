@@ -72,6 +72,8 @@ TEST(node_schema)
 	assert_number(schema, "/properties/version/const", NODE_VERSION);
 	assert_same_keys(at(schema, "/properties/network"), node_network_keys);
 	assert_same_keys(at(schema, "/definitions/proxy"), node_proxy_keys);
+	assert_same_keys(at(schema, "/properties/images"), node_image_keys);
+	assert_number(schema, "/properties/images/properties/allowed/maxItems", NODE_MAX_IMAGES);
 	assert_number(schema, "/definitions/hostList/maxItems", NODE_MAX_HOSTS);
 	assert_number(schema, "/definitions/pathList/maxItems", NODE_MAX_PATHS);
 }
