@@ -6,8 +6,9 @@
 enum landlock_access {
 	LANDLOCK_READ = 1,
 	LANDLOCK_EXECUTE = 2,
-	LANDLOCK_WRITE = 4,  /* files, folders, links and FIFOs; never devices or sockets */
-	LANDLOCK_DEVICE = 8, /* ioctl on a device that exists */
+	LANDLOCK_WRITE = 4,    /* files, folders, links and FIFOs; never devices or sockets */
+	LANDLOCK_DEVICE = 8,   /* ioctl on a device that exists */
+	LANDLOCK_SOCKETS = 16, /* making a file of the type socket */
 };
 
 struct landlock_path {

@@ -1,4 +1,4 @@
-/* A file's attributes. Owners are only for show: nothing checks them, and they never change. */
+/* A file's attributes. Whether its owner means anything depends on the mount's style. */
 #include <sys/vfs.h>
 
 #include "runtime/broker/cache.h"
@@ -35,7 +35,7 @@ static bool appears_as_own(const struct node *node)
 
 struct fuse_attr attr_convert(const struct node *node, const struct statx *status)
 {
-	bool own = appears_as_own(node);
+	bool own = request_mount_style() == BROKER_SHARED && appears_as_own(node);
 
 	return (struct fuse_attr){
 		.ino = attr_inode(node_identity(status).device, status->stx_ino),
@@ -96,7 +96,9 @@ static int set_size(struct request *request)
 
 static int set_mode(struct node *node, uint32_t wanted)
 {
-	mode_t mode = change_mode(node->identity.type, wanted);
+	mode_t mode = request_mount_style() == BROKER_ROOT
+			      ? wanted & ALLPERMS
+			      : change_mode(node->identity.type, wanted);
 	struct statx status;
 	const char *text;
 
@@ -106,7 +108,7 @@ static int set_mode(struct node *node, uint32_t wanted)
 	autoclose int fd = source_open(node, O_RDONLY, &status);
 	if (fd >= 0)
 		return request_status(fchmod(fd, mode));
-	if (fd != -EACCES && !S_ISFIFO(node->identity.type))
+	if (fd != -EACCES && !S_ISFIFO(node->identity.type) && !S_ISSOCK(node->identity.type))
 		return fd;
 
 	/* What cannot be opened has to be named. A link swapped in now leads only into the jail. */
@@ -133,17 +135,26 @@ static int set_times(int fd, const struct fuse_setattr_in *in)
 	return request_status(utimensat(fd, "", times, AT_EMPTY_PATH));
 }
 
+/* The host's kernel takes the setuid bit and the capabilities from a file that changes hands. */
+static int set_owner(int fd, const struct fuse_setattr_in *in)
+{
+	return request_status(fchownat(fd, "", in->valid & FATTR_UID ? in->uid : (uid_t)-1,
+				       in->valid & FATTR_GID ? in->gid : (gid_t)-1, AT_EMPTY_PATH));
+}
+
 int op_setattr(struct request *request)
 {
 	const struct fuse_setattr_in *in = &request->in.setattr;
 	struct node *node = request->node;
 	mode_t type = node->identity.type;
+	const bool owners = request_mount_style() != BROKER_SHARED;
+	const bool chowns = owners && in->valid & (FATTR_UID | FATTR_GID);
 	struct statx status;
 
-	if (S_ISCHR(type) || S_ISBLK(type) || S_ISSOCK(type))
+	if (S_ISCHR(type) || S_ISBLK(type) || (S_ISSOCK(type) && !owners))
 		return -EPERM;
-	/* A change of owner succeeds and does nothing, so that tar and cp -a work. */
-	if (!(in->valid & (FATTR_SIZE | FATTR_MODE | FATTR_ATIME | FATTR_MTIME)))
+	/* Where owners are for show, a change of owner succeeds, so that tar and cp -a work. */
+	if (!chowns && !(in->valid & (FATTR_SIZE | FATTR_MODE | FATTR_ATIME | FATTR_MTIME)))
 		return op_getattr(request);
 	if (in->valid & FATTR_FH && in->valid & FATTR_SIZE) {
 		request->handle = handle_get(node, in->fh);
@@ -161,6 +172,8 @@ int op_setattr(struct request *request)
 	cache_check(node, &status);
 	if (in->valid & FATTR_SIZE)
 		result = set_size(request);
+	if (result == 0 && chowns)
+		result = set_owner(fd, in);
 	if (result == 0 && in->valid & FATTR_MODE)
 		result = set_mode(node, in->mode);
 	if (result == 0 && in->valid & (FATTR_ATIME | FATTR_MTIME))

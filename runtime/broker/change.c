@@ -71,7 +71,7 @@ int change_content(struct request *request, struct node *node, int fd, struct st
 	if (result < 0)
 		return result;
 	cache_check(node, status);
-	/* Only its owner can do this. For others the kernel does, as we lack CAP_FSETID. */
+	/* Only its owner can do this. For others the kernel does, as we then lack CAP_FSETID. */
 	if (status->stx_mode & (S_ISUID | S_ISGID)) {
 		fchmod(fd, change_mode(S_IFREG, status->stx_mode));
 		cache_invalidate(node);
@@ -85,7 +85,7 @@ mode_t change_mode(mode_t type, uint32_t wanted)
 	return wanted & (ACCESSPERMS | S_ISVTX | (S_ISDIR(type) ? S_ISGID : 0));
 }
 
-int change_owner(int folder, const char *text)
+int change_owner(const struct request *request, int folder, const char *text)
 {
 	struct statx owner;
 
@@ -93,8 +93,14 @@ int change_owner(int folder, const char *text)
 		return 0;
 
 	int result = source_stat(folder, "", &owner);
-	if (result < 0 || (owner.stx_uid == 0 && owner.stx_gid == getegid()))
+	if (result < 0)
 		return result;
+	if (request_mount_style() != BROKER_SHARED) {
+		owner.stx_uid = request->header.uid;
+		owner.stx_gid = owner.stx_mode & S_ISGID ? owner.stx_gid : request->header.gid;
+	}
+	if (owner.stx_uid == 0 && owner.stx_gid == getegid())
+		return 0;
 	/* Some filesystems have no owners, or ignore root; the file is usable all the same. */
 	if (fchownat(folder, text, owner.stx_uid, owner.stx_gid, AT_SYMLINK_NOFOLLOW) < 0 &&
 	    errno != EPERM && errno != EINVAL && errno != EOPNOTSUPP)

@@ -18,5 +18,6 @@ void change_begin(struct request *request);
 
 /* The permission bits that a file of this type may be given. */
 mode_t change_mode(mode_t type, uint32_t wanted);
-/* Gives what root has just created to the owner of its folder. */
-int change_owner(int folder, const char *text);
+/* Gives what root has just created to its folder's owner, or where owners are real, to its maker.
+ */
+int change_owner(const struct request *request, int folder, const char *text);

@@ -28,7 +28,7 @@ static int finish_creation(struct request *request, int folder, int file)
 {
 	const char *text = request->text[0];
 	struct statx status;
-	int result = change_owner(folder, text);
+	int result = change_owner(request, folder, text);
 
 	if (result == 0)
 		result = file < 0 ? source_stat(folder, text, &status)
@@ -98,7 +98,9 @@ int op_mknod(struct request *request)
 {
 	mode_t type = request->in.mknod.mode & S_IFMT;
 
-	if (!S_ISREG(type) && !S_ISFIFO(type))
+	/* A socket's file is only a name, by which the guest's kernel finds a socket of its own. */
+	if (!S_ISREG(type) && !S_ISFIFO(type) &&
+	    !(S_ISSOCK(type) && request_mount_style() != BROKER_SHARED))
 		return -EPERM;
 
 	autoclose int folder = open_folder(request);
@@ -144,8 +146,9 @@ static int check_linkable(struct node *node)
 	autoclose int fd = source_open(node, O_RDONLY, &status);
 	if (fd < 0)
 		return fd;
-	if (status.stx_mode & (S_ISUID | S_ISGID) ||
-	    fgetxattr(fd, "security.capability", NULL, 0) >= 0)
+	if (request_mount_style() != BROKER_ROOT &&
+	    (status.stx_mode & (S_ISUID | S_ISGID) ||
+	     fgetxattr(fd, "security.capability", NULL, 0) >= 0))
 		return -EPERM;
 	cache_check(node, &status);
 	return 0;

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "common/buf.h"
 #include "runtime/broker/cache.h"
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
@@ -73,8 +74,6 @@ static const struct filter_rule writing[] = {
 	{ "ftruncate" },
 	{ "fallocate" },
 	{ "utimensat" },
-	{ "fchmod", LACKS(1, S_ISUID) },
-	{ "fchmodat", LACKS(2, S_ISUID) },
 	{ "fchownat" },
 	{ "geteuid" },
 	{ "getegid" },
@@ -90,20 +89,37 @@ static const struct filter_rule writing[] = {
 	{ "renameat2", LACKS(4, RENAME_WHITEOUT) },
 };
 
+/* And what it adds in each style. */
+static const struct filter_rule styled[][3] = {
+	[BROKER_SHARED] = { { "fchmod", LACKS(1, S_ISUID) }, { "fchmodat", LACKS(2, S_ISUID) } },
+	[BROKER_OWNERS] = { { "fchmod", LACKS(1, S_ISUID) },
+			    { "fchmodat", LACKS(2, S_ISUID) },
+			    { "mknodat", TYPE_IS(2, S_IFSOCK) } },
+	[BROKER_ROOT] = { { "fchmod" }, { "fchmodat" }, { "mknodat", TYPE_IS(2, S_IFSOCK) } },
+};
+
 static int enter_jail(const char *source, int fd, bool writable, struct error *err)
 {
-	struct filter_rule syscalls[ARRAY_LEN(reading) + ARRAY_LEN(writing) + 1] = { 0 };
+	const enum broker_style style = request_mount_style();
+	const bool owners = writable && style != BROKER_SHARED;
+	autobuf struct buf syscalls = { 0 };
 	struct jail_path path = {
 		.source = source,
 		.target = SOURCE_PATH,
-		.flags = JAIL_NO_LINKS | (writable ? JAIL_WRITE : 0),
+		.flags = JAIL_NO_LINKS | (writable ? JAIL_WRITE : 0) | (owners ? JAIL_SOCKETS : 0),
 		.same_as = &fd,
 	};
 
-	memcpy(syscalls, reading, sizeof reading);
-	if (writable)
-		memcpy(syscalls + ARRAY_LEN(reading), writing, sizeof writing);
-	return jail_enter(&(struct jail){ .paths = &path, .path_count = 1, .syscalls = syscalls },
+	buf_add(&syscalls, reading, sizeof reading);
+	if (writable) {
+		buf_add(&syscalls, writing, sizeof writing);
+		buf_add(&syscalls, styled[style], sizeof styled[style]);
+	}
+	buf_add(&syscalls, &(struct filter_rule){ NULL }, sizeof(struct filter_rule));
+	return jail_enter(&(struct jail){ .paths = &path,
+					  .path_count = 1,
+					  .syscalls = (const void *)syscalls.data,
+					  .sets_any_group = owners },
 			  err);
 }
 
@@ -172,9 +188,14 @@ static bool is_socket(int fd)
 int main(int argc, char **argv)
 {
 	struct error err = { 0 };
+	enum broker_style style = argc != 4                  ? BROKER_SHARED
+				  : streq(argv[3], "owners") ? BROKER_OWNERS
+				  : streq(argv[3], "root")   ? BROKER_ROOT
+							     : BROKER_SHARED;
 
-	if (argc != 3 || (!streq(argv[1], "ro") && !streq(argv[1], "rw")) ||
-	    !is_socket(BROKER_GUEST_FD) || !is_socket(BROKER_SHIM_FD)) {
+	if (argc != (style == BROKER_SHARED ? 3 : 4) ||
+	    (!streq(argv[1], "ro") && !streq(argv[1], "rw")) || !is_socket(BROKER_GUEST_FD) ||
+	    !is_socket(BROKER_SHIM_FD)) {
 		error_print(&(struct error){ EINVAL, "needs ro|rw, a source and two sockets",
 					     "sandboxd starts it; use: sandboxctl run --mount" });
 		return BROKER_EXIT_USAGE;
@@ -185,7 +206,7 @@ int main(int argc, char **argv)
 	signal(SIGXFSZ, SIG_IGN);
 	umask(0); /* the guest applies its own */
 	handle_set_limit();
-	request_init(writable);
+	request_init(writable, style);
 
 	int events = cache_init();
 	int kind = confine(argv[2], writable, &err);

@@ -1,6 +1,7 @@
 /*
- * Between the shim and `sandbox-broker ro|rw SOURCE`. The broker faces the guest, so the shim
- * trusts nothing that it says after BROKER_READY: a path may hold any bytes, and may lack its NUL.
+ * Between the shim and `sandbox-broker ro|rw SOURCE [owners|root]`. The broker faces the guest, so
+ * the shim trusts nothing that it says after BROKER_READY: a path may hold any bytes, and may lack
+ * its NUL.
  */
 #pragma once
 
@@ -10,6 +11,13 @@
 enum {
 	BROKER_GUEST_FD = 3, /* a stream socket: FUSE messages to and from the guest */
 	BROKER_SHIM_FD = 4,  /* a SOCK_SEQPACKET socket: the messages below */
+};
+
+/* The last argument. Each allows what those before it do. */
+enum broker_style {
+	BROKER_SHARED, /* a user's folder: owners are for show, and never change */
+	BROKER_OWNERS, /* an engine's mount: owners are real, and a socket may be given a name */
+	BROKER_ROOT,   /* a container's root: setuid bits may be set, and capabilities read */
 };
 
 enum broker_type {

@@ -78,10 +78,17 @@ static const struct op ops[] = {
 };
 
 static bool mount_writable, started;
+static enum broker_style mount_style;
 
-void request_init(bool writable)
+void request_init(bool writable, enum broker_style style)
 {
 	mount_writable = writable;
+	mount_style = style;
+}
+
+enum broker_style request_mount_style(void)
+{
+	return mount_style;
 }
 
 bool request_mount_writable(void)

@@ -7,6 +7,7 @@
 
 #include "runtime/broker/guest.h"
 #include "runtime/broker/handle.h"
+#include "runtime/broker/protocol.h"
 
 /* A handler returns the size of the reply that it put in `out`, a negative errno, or this. */
 #define REQUEST_NO_REPLY INT_MIN
@@ -55,6 +56,7 @@ static inline int request_status(long result)
 	return result < 0 ? -errno : 0;
 }
 
-void request_init(bool writable);
+void request_init(bool writable, enum broker_style style);
 bool request_mount_writable(void);
+enum broker_style request_mount_style(void);
 void request_run(const struct fuse_in_header *header, const char *message);

@@ -1,12 +1,16 @@
 #include "runtime/broker/source.h"
 
 #include <linux/fuse.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "runtime/broker/handle.h"
 
 static int root = -1;
+/* On overlayfs a file is born again when it is first changed, and keeps its inode number. */
+static bool births_repeat;
 
 static int open_beneath(int folder, const char *path, int flags, mode_t mode)
 {
@@ -25,15 +29,21 @@ int source_stat(int folder, const char *text, struct statx *status)
 	if (statx(folder, text, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
 		  STATX_BASIC_STATS | STATX_BTIME, status) < 0)
 		return -errno;
+	if (births_repeat)
+		status->stx_btime = (struct statx_timestamp){ 0 };
 	return *text && status->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EACCES : 0;
 }
 
 int source_init(void)
 {
+	struct statfs filesystem;
 	struct statx status;
 
 	root = open(SOURCE_PATH, O_PATH | O_CLOEXEC);
-	if (root < 0 || source_stat(root, "", &status) < 0)
+	if (root < 0 || fstatfs(root, &filesystem) < 0)
+		return -errno;
+	births_repeat = filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+	if (source_stat(root, "", &status) < 0)
 		return -errno;
 
 	struct node *node = node_new(&status);

@@ -1,4 +1,4 @@
-/* Extended attributes. Only user.* exist for the guest: the others carry privileges and labels. */
+/* Extended attributes. A guest can change only user.*: the others carry privileges and labels. */
 #include <sys/xattr.h>
 
 #include "runtime/broker/cache.h"
@@ -30,7 +30,8 @@ int op_getxattr(struct request *request)
 {
 	struct statx status;
 
-	if (!is_shared(request->text[0]))
+	if (!is_shared(request->text[0]) && !(request_mount_style() == BROKER_ROOT &&
+					      streq(request->text[0], "security.capability")))
 		return -EOPNOTSUPP;
 	if (!can_have_any(request->node))
 		return -ENODATA;

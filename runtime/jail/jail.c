@@ -94,10 +94,12 @@ static int drop_core_dumps(struct error *err)
 }
 
 /* Gives up root's uid, its capabilities, and every way to get them back. */
-static int drop_identity(uid_t uid, struct error *err)
+static int drop_identity(const struct jail *jail, struct error *err)
 {
-	const uint32_t file_capabilities =
-		1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+	const uid_t uid = jail->uid;
+	const uint32_t file_capabilities = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
+					   1U << CAP_FOWNER |
+					   (jail->sets_any_group ? 1U << CAP_FSETID : 0);
 	bool is_root = geteuid() == 0;
 	uint32_t kept = is_root && uid == 0 ? file_capabilities : 0;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -131,7 +133,7 @@ int jail_enter(const struct jail *jail, struct error *err)
 	if (leave_namespaces(err) < 0 ||
 	    /* Gives up the host's files. */
 	    (count = root_replace(jail, rules, err)) < 0 || drop_core_dumps(err) < 0 ||
-	    drop_identity(jail->uid, err) < 0 ||
+	    drop_identity(jail, err) < 0 ||
 	    /* Gives them up a second time, in case a descriptor leads out of the new root. */
 	    landlock_confine(rules, count, err) < 0)
 		return error_wrap(err, "cannot build the jail");
@@ -139,5 +141,13 @@ int jail_enter(const struct jail *jail, struct error *err)
 	while (count > 0)
 		close(rules[--count].fd);
 	/* Gives up most of the kernel. */
+	return filter_apply(jail->syscalls, err);
+}
+
+int jail_enter_in_place(const struct jail *jail, struct error *err)
+{
+	if (drop_core_dumps(err) < 0 || drop_identity(jail, err) < 0 ||
+	    landlock_confine(NULL, 0, err) < 0)
+		return error_wrap(err, "cannot build the jail");
 	return filter_apply(jail->syscalls, err);
 }

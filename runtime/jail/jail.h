@@ -15,6 +15,7 @@ enum jail_flag {
 	JAIL_DEVICE = 4,    /* one character device */
 	JAIL_OPTIONAL = 8,  /* left out if the host lacks it */
 	JAIL_NO_LINKS = 16, /* no symbolic link is followed, on the way to it or within it */
+	JAIL_SOCKETS = 32,  /* with JAIL_WRITE: files of the type socket may be made */
 };
 
 struct jail_path {
@@ -33,6 +34,7 @@ struct jail {
 	const struct jail_path *paths;
 	size_t path_count;
 	const struct filter_rule *syscalls;
+	bool sets_any_group; /* root also keeps what it needs to set the setgid bit for any group */
 };
 
 /*
@@ -43,3 +45,5 @@ pid_t jail_fork(int *pidfd, struct error *err);
 
 /* Needs a single thread. After a failure, the process can only report it and exit. */
 int jail_enter(const struct jail *jail, struct error *err);
+/* The same for a process that has chosen its namespaces and its root, and is to open no path. */
+int jail_enter_in_place(const struct jail *jail, struct error *err);

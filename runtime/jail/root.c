@@ -95,6 +95,7 @@ static unsigned access_of(unsigned flags)
 {
 	return LANDLOCK_READ | (flags & JAIL_WRITE ? LANDLOCK_WRITE : 0) |
 	       (flags & JAIL_EXECUTE ? LANDLOCK_EXECUTE : 0) |
+	       (flags & JAIL_SOCKETS ? LANDLOCK_SOCKETS : 0) |
 	       (flags & JAIL_DEVICE ? LANDLOCK_WRITE | LANDLOCK_DEVICE : 0);
 }
 

@@ -47,7 +47,9 @@ static bool knows_answer(const struct relay *relay, const struct fuse_in_header 
 	switch (header->opcode) {
 	case FUSE_GETXATTR: /* the kernel asks for security.capability before it writes */
 		*error = -EOPNOTSUPP;
-		return !after_prefix(body + sizeof(struct fuse_getxattr_in), "user.");
+		body += sizeof(struct fuse_getxattr_in);
+		return !after_prefix(body, "user.") &&
+		       !(relay->options.is_root && streq(body, "security.capability"));
 	case FUSE_IOCTL: /* isatty */
 		*error = -ENOTTY;
 		return true;
@@ -222,12 +224,13 @@ static int make_mount(const struct relay *relay, struct error *err)
 		{ "group_id", "0" },
 		{ "allow_other" },
 		{ relay->options.writable ? "rw" : "ro" },
+		{ relay->options.owners ? "default_permissions" : NULL },
 	};
 	autoclose int context = fsopen("fuse", FSOPEN_CLOEXEC);
 
 	if (context < 0)
 		return error_sys(err, "cannot make a FUSE filesystem");
-	for (size_t i = 0; i < ARRAY_LEN(settings); i++)
+	for (size_t i = 0; i < ARRAY_LEN(settings) && settings[i][0]; i++)
 		if (fsconfig(context, settings[i][1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
 			     settings[i][0], settings[i][1], 0) < 0)
 			return error_sys(err, "cannot set the FUSE option %s", settings[i][0]);
@@ -235,7 +238,7 @@ static int make_mount(const struct relay *relay, struct error *err)
 		return error_sys(err, "cannot make a FUSE filesystem");
 
 	int mount = fsmount(context, FSMOUNT_CLOEXEC,
-			    MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+			    MOUNT_ATTR_NODEV | (relay->options.is_root ? 0 : MOUNT_ATTR_NOSUID) |
 				    (relay->options.writable ? 0 : MOUNT_ATTR_RDONLY));
 	return mount < 0 ? error_sys(err, "cannot mount a FUSE filesystem") : mount;
 }

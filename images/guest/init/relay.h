@@ -12,6 +12,8 @@ struct relay_options {
 	bool is_file; /* and not a folder */
 	bool writable;
 	uint32_t uid, gid; /* whom folders appear to belong to: the workload's user */
+	bool owners;       /* the host's owners are real, and this kernel checks permissions */
+	bool is_root;      /* of a container: setuid bits and capabilities count */
 };
 
 /*
