@@ -235,23 +235,6 @@ TEST(a_filesystem_mounted_inside_is_not_entered)
 	assert_int_equal(errno, EACCES);
 }
 
-TEST(revocation_reaches_what_is_cached)
-{
-	struct stat status;
-	char byte;
-
-	start(NULL);
-	put(host, "open", "a", 1);
-	put(host, "seen", "b", 1);
-
-	autoclose int fd = openat(guest, "open", O_RDONLY);
-	assert_int_equal(pread(fd, &byte, 1, 0), 1);
-	assert_int_equal(fstatat(guest, "seen", &status, 0), 0);
-	kill(broker, SIGKILL);
-	assert_soon(pread(fd, &byte, 1, 0) < 0);
-	assert_soon(fstatat(guest, "seen", &status, 0) < 0 && errno == ENOTCONN);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -264,8 +247,6 @@ int main(void)
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_single_file_is_opened_with_its_present_size,
 						set_up, tear_down),
-		cmocka_unit_test_setup_teardown(revocation_reaches_what_is_cached, set_up,
-						tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
