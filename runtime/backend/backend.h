@@ -43,10 +43,18 @@ struct backend {
 	const char *name;
 	int (*start)(const struct machine_config *config, struct machine *machine,
 		     struct error *err);
-	/* Needs no help from the guest or the VMM. The pidfd then reports the end. */
+	/* These two need no help from the guest or the VMM, and may be repeated. */
+	int (*pause)(struct machine *machine, struct error *err);
+	int (*resume)(struct machine *machine, struct error *err);
+	/* Nor does this, paused or not. The pidfd then reports the end. */
 	void (*stop)(const struct machine *machine);
 };
 
 extern const struct backend backend_qemu;
 
 const struct backend *backend_find(const char *name);
+
+/* For backends: what the host's kernel does to any VMM. */
+int machine_pause(struct machine *machine, struct error *err);
+int machine_resume(struct machine *machine, struct error *err);
+void machine_stop(const struct machine *machine);

@@ -1,7 +1,5 @@
 #include "runtime/backend/qemu.h"
 
-#include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "common/file.h"
@@ -80,9 +78,10 @@ static int start(const struct machine_config *config, struct machine *machine, s
 	return 0;
 }
 
-static void stop(const struct machine *machine)
-{
-	pidfd_send_signal(machine->pidfd, SIGKILL, NULL, 0);
-}
-
-const struct backend backend_qemu = { "qemu", start, stop };
+const struct backend backend_qemu = {
+	.name = "qemu",
+	.start = start,
+	.pause = machine_pause,
+	.resume = machine_resume,
+	.stop = machine_stop,
+};
