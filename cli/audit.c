@@ -1,183 +1,173 @@
-/* The audit commands. */
+/* The commands that read the audit log. */
+#include <inttypes.h>
+#include <poll.h>
+
 #include "cli/command.h"
 #include "cli/show.h"
+#include "cli/story.h"
+#include "common/audit_page.h"
+#include "common/moment.h"
 #include "common/text.h"
-#include "common/units.h"
-#include "policy/grant.h"
 
-#define COMMAND_WIDTH 60
+#define RECONNECT_MS 250
 
-static char *tell_launch(json_object *host, json_object *guest UNUSED)
+struct reading {
+	struct buf query; /* each parameter ends with "&" */
+	char *cursor;     /* NULL for the start */
+	bool as_json, to_terminal;
+	uint64_t count;
+	void (*visit)(struct reading *reading, const char *line, size_t length);
+	uint64_t first_seq; /* of the lines that `note_first` saw */
+};
+
+static void free_reading(struct reading *reading)
 {
-	autofree char *command = show_command(host, COMMAND_WIDTH);
-	char digest[13];
-
-	return xasprintf(
-		"%s: %s (spec %s, %s)",
-		json_get_string(host, "image",
-				json_get(host, "reads") ? "(no image)" : "(an engine's root)"),
-		command,
-		show_short_digest(json_get_string(json_get(host, "digests"), "spec", ""), digest),
-		json_get_bool(host, "emulated") ? "emulated" : "kvm");
+	buf_free(&reading->query);
+	free(reading->cursor);
 }
 
-static char *tell_exec(json_object *host, json_object *guest UNUSED)
-{
-	return show_command(host, COMMAND_WIDTH);
-}
-
-static char *tell_exit(json_object *host, json_object *guest)
-{
-	json_object *source = guest ?: host;
-	const char *failure = json_get_string(json_get(source, "error"), "message", NULL);
-	autofree char *outcome = show_outcome(source);
-	int64_t duration = json_get_int(host, "duration_ms", -1);
-	autofree char *after =
-		duration < 0 ? xstrdup("") : xasprintf(" after %.1f s", (double)duration / 1000);
-
-	return xasprintf("%s%s%s", failure ?: outcome, after,
-			 guest ? " (as the guest reports)" : "");
-}
-
-static char *tell_refusal(json_object *host, json_object *guest UNUSED)
-{
-	return xstrdup(json_get_string(json_get(host, "error"), "message", ""));
-}
-
-static char *tell_remove(json_object *host, json_object *guest UNUSED)
-{
-	return xasprintf("by uid %lld", (long long)json_get_int(json_get(host, "by"), "uid", -1));
-}
-
-static char *tell_grant(json_object *host, json_object *guest UNUSED)
-{
-	const char *reason = json_get_string(host, "reason", "revoked");
-	autogrant struct grant grant = { 0 };
-	struct error err;
-
-	if (grant_from_json(json_get(host, "grant"), &(struct path_context){ 0 }, &grant, &err) < 0)
-		return NULL;
-
-	autofree char *flags = grant_to_flags(&grant);
-	return streq(reason, "revoked") ? take(flags) : xasprintf("%s (%s)", flags, reason);
-}
-
-static char *tell_path(json_object *host, json_object *guest UNUSED)
-{
-	long long count = json_get_int(host, "count", 1);
-
-	return xasprintf(count > 1 ? "%s (%lld times)" : "%s", json_get_string(host, "path", ""),
-			 count);
-}
-
-static char *tell_flow(json_object *host, json_object *guest UNUSED)
-{
-	const char *name = json_get_string(host, "name", NULL);
-	const char *address = json_get_string(host, "address", NULL);
-	const char *to = name ?: address ?: "";
-	const char *why = json_get_string(host, "error", json_get_string(host, "reason", NULL));
-	long long port = json_get_int(host, "port", 0), count = json_get_int(host, "count", 1);
-	struct buf story = { 0 };
-
-	if (*json_get_string(host, "method", ""))
-		buf_printf(&story, "%s ", json_get_string(host, "method", ""));
-	if (port)
-		buf_printf(&story,
-			   !*to              ? "%sport %lld"
-			   : strchr(to, ':') ? "[%s]:%lld"
-					     : "%s:%lld",
-			   to, port);
-	if (streq(json_get_string(host, "protocol", ""), "udp"))
-		buf_add_text(&story, "/udp");
-	buf_add_text(&story, json_get_string(host, "path", ""));
-	JSON_FOREACH(secret, json_get(host, "secrets"))
-		buf_printf(&story, "%s%s", secret.next > 1 ? ", " : " with ",
-			   json_object_get_string(secret.value));
-	if (name && address)
-		buf_printf(&story, " at %s", address);
-	if (json_get(host, "from"))
-		buf_printf(&story, " from %s", json_get_string(host, "from", ""));
-	if (json_get(host, "sent"))
-		buf_printf(&story, ", %s sent, %s received",
-			   units_size(json_get_int(host, "sent", 0)).text,
-			   units_size(json_get_int(host, "received", 0)).text);
-	if (why)
-		buf_printf(&story, "%s%s", port ? ": " : "", why);
-	if (count > 1)
-		buf_printf(&story, " (%lld times)", count);
-	return buf_take_text(&story);
-}
-
-static void print_record(json_object *record)
-{
-	static const struct {
-		const char *kind;
-		char *(*tell)(json_object *host, json_object *guest);
-	} tellers[] = {
-		{ "launch", tell_launch },       { "exec", tell_exec },
-		{ "exit", tell_exit },           { "refusal", tell_refusal },
-		{ "remove", tell_remove },       { "grant", tell_grant },
-		{ "revoke", tell_grant },        { "mount.read", tell_path },
-		{ "mount.write", tell_path },    { "mount.denied", tell_path },
-		{ "apply", tell_path },          { "undo", tell_path },
-		{ "flow", tell_flow },           { "flow.end", tell_flow },
-		{ "flow.denied", tell_flow },    { "inbound", tell_flow },
-		{ "http", tell_flow },           { "http.denied", tell_flow },
-		{ "http.failed", tell_refusal },
-	};
-	const char *kind = json_get_string(record, "kind", "");
-	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));
-	autofree char *story = NULL;
-
-	for (size_t i = 0; i < ARRAY_LEN(tellers); i++)
-		if (streq(tellers[i].kind, kind))
-			story = tellers[i].tell(json_get(record, "host"),
-						json_get(record, "guest"));
-	show_line("%.19sZ  %-12s %-12s %s", time, json_get_string(record, "name", "-"), kind,
-		  story ?: json_text(json_get(record, "host")));
-}
-
-static void print_line(const char *line, size_t length, bool as_json)
+static void print_line(struct reading *reading, const char *line, size_t length)
 {
 	autojson json_object *record = NULL;
-	autofree char *copy = xstrndup(line, length);
 	struct error err;
 
 	/* Only a terminal gets other bytes than the log's own, which the hashes cover. */
-	if (as_json && !isatty(STDOUT_FILENO)) {
+	if (reading->as_json && !reading->to_terminal) {
 		fwrite(line, 1, length + 1, stdout);
-	} else if (as_json) {
+	} else if (reading->as_json) {
+		autofree char *copy = xstrndup(line, length);
 		autofree char *safe = text_to_utf8_json(copy);
 
 		puts(safe);
 	} else if (json_parse(line, length, &record, &err) == 0) {
-		print_record(record);
+		story_print(record);
 	} else {
 		show_line("(a damaged record; see: sandboxctl audit verify)");
 	}
 }
 
-static int show(const struct options *options, struct error *err)
+static struct reading new_reading(bool as_json)
+{
+	return (struct reading){ .as_json = as_json,
+				 .to_terminal = isatty(STDOUT_FILENO),
+				 .visit = print_line };
+}
+
+/* Returns 1 if the log may hold more. -EPIPE if the daemon went away, with nothing visited. */
+static int read_page(struct reading *reading, bool wait, struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	autofree char *name = client_encode(options->args[0] ?: "");
-	autofree char *path = xasprintf("/v1/audit%s%s", *name ? "?sandbox=" : "", name);
-	size_t count = 0;
+	autofree char *path = xasprintf("/v1/audit?%scursor=%s%s", buf_text(&reading->query),
+					reading->cursor ?: "0-0", wait ? "&wait=1" : "");
+	autofree char *head = NULL;
+	struct buf *page = &channel.in;
 
-	if (client_stream("GET", path, NULL, &channel, NULL, err) < 0)
+	if (client_stream("GET", path, NULL, &channel, &head, err) < 0)
 		return -err->code;
-	do {
-		for (const char *end;
-		     (end = memchr(buf_text(&channel.in), '\n', channel.in.length)); count++) {
-			print_line(channel.in.data, end - channel.in.data,
-				   options_has(options, "json"));
-			buf_drop(&channel.in, end + 1 - channel.in.data);
-		}
-	} while (!ferror(stdout) && channel_wait(&channel, err) == 0);
 
-	if (!ferror(stdout) && err->code != EPIPE)
+	autofree char *length = client_header(head, "Content-Length");
+	size_t size = strtoull(length, NULL, 10);
+	while (page->length < size)
+		if (channel_wait(&channel, err) < 0)
+			return error_wrap(err, "the daemon's reply");
+	for (const char *end; page->length && (end = memchr(page->data, '\n', page->length));) {
+		reading->visit(reading, page->data, end - page->data);
+		reading->count++;
+		buf_drop(page, end + 1 - page->data);
+	}
+	free(reading->cursor);
+	reading->cursor = client_header(head, AUDIT_CURSOR_HEADER);
+	return size >= AUDIT_PAGE_SIZE;
+}
+
+static int read_to_end(struct reading *reading, struct error *err)
+{
+	int more;
+
+	while ((more = read_page(reading, false, err)) > 0 && !ferror(stdout))
+		;
+	return MIN(more, 0);
+}
+
+static void add_parameter(struct reading *reading, const char *name, const char *value)
+{
+	autofree char *encoded = client_encode(value);
+
+	buf_printf(&reading->query, "%s=%s&", name, encoded);
+}
+
+/* A time such as "10m" is fixed here, so that it is the same for every page. */
+static int add_moment(const struct options *options, const char *name, struct reading *reading,
+		      struct error *err)
+{
+	struct units_text moment;
+
+	if (!options_has(options, name))
+		return 0;
+	if (moment_parse(options_get(options, name), &moment, err) < 0)
+		return error_wrap(err, "--%s", name);
+	add_parameter(reading, name, moment.text);
+	return 0;
+}
+
+static int read_after(const struct options *options, uint64_t *after, struct error *err)
+{
+	const char *text = options_get(options, "after") ?: "0";
+
+	if (!units_parse_uint(text, INT64_MAX - 1, after))
+		return error_set(err, EINVAL, "--after: \"%.80s\" is not a record's number", text);
+	return 0;
+}
+
+static int add_filters(const struct options *options, struct reading *reading, struct error *err)
+{
+	autobuf struct buf kinds = { 0 };
+	uint64_t after;
+
+	for (size_t i = 0; i < options->use_count; i++)
+		if (streq(options->uses[i].name, "kind"))
+			buf_printf(&kinds, "%s,", options->uses[i].value);
+
+	autobuf struct buf list = { 0 };
+	for (char *rest = buf_text(&kinds), *kind; (kind = strsep(&rest, ", "));) {
+		if (*kind)
+			buf_printf(&list, "%s%s", list.length ? "," : "", kind);
+		if (*kind && story_similar_kind(kind))
+			show_note("did you mean: --kind %s", story_similar_kind(kind));
+	}
+	if (kinds.length > 0)
+		add_parameter(reading, "kind", buf_text(&list));
+	if (options->args[0])
+		add_parameter(reading, "sandbox", options->args[0]);
+	if (add_moment(options, "since", reading, err) < 0 ||
+	    add_moment(options, "until", reading, err) < 0 || read_after(options, &after, err) < 0)
 		return -err->code;
-	if (count == 0 && *name)
+	buf_printf(&reading->query, "after=%" PRIu64 "&", after);
+	return 0;
+}
+
+static const struct option_spec kind_option[] = {
+	{ "kind", 'k', "KIND,...", "Only these kinds; \"flow\" includes \"flow.end\"" },
+	{ NULL },
+};
+
+static const struct option_spec start_options[] = {
+	{ "since", 0, "TIME",
+	  "From this time on: 15m for that long ago, or 2026-03-02T09:14 in UTC" },
+	{ "after", 0, "SEQ", "From the record after this one" },
+	{ NULL },
+};
+
+static const struct option_spec until_option[] = { { "until", 0, "TIME", "Before this time" },
+						   { NULL } };
+
+static int show(const struct options *options, struct error *err)
+{
+	CLEANUP(free_reading) struct reading reading = new_reading(options_has(options, "json"));
+
+	if (add_filters(options, &reading, err) < 0 || read_to_end(&reading, err) < 0)
+		return -err->code;
+	if (reading.count == 0 && options->args[0] && options->use_count == reading.as_json)
 		return error_set(err, ENOENT, "the log has no sandbox named %s", options->args[0]);
 	return EXIT_SUCCESS;
 }
@@ -186,38 +176,119 @@ const struct command command_audit_show = {
 	.name = "audit show",
 	.arguments = "[NAME]",
 	.summary = "Print the audit log, or one sandbox's part of it",
-	.examples = "  sandboxctl audit show\n"
+	.examples = "  sandboxctl audit show --since 1h\n"
+		    "  sandboxctl audit show --kind flow,mount.write dev\n"
 		    "  sandboxctl audit show --json dev | jq .host\n",
-	.options = { json_option },
+	.options = { kind_option, start_options, until_option, json_option },
 	.most_args = 1,
 	.run = show,
 };
 
-static int verify(const struct options *options, struct error *err)
+/* Following must not undo a shutdown, so it leaves starting the daemon to others. */
+static int await_daemon(struct error *err)
 {
-	autojson json_object *reply = NULL;
-	int result = client_call("GET", "/v1/audit/verification", NULL, &reply, err);
+	for (;;) {
+		if (poll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, RECONNECT_MS) > 0)
+			return error_set(err, EPIPE, "the output was closed");
 
-	if (result == -EBADMSG) {
-		error_print(err);
-		return EXIT_FAILURE;
+		autoclose int probe = client_connect(false, err);
+		if (probe != -ESRCH)
+			return MIN(probe, 0);
 	}
-	if (result < 0)
-		return result;
-	if (options_has(options, "json"))
-		show_json(reply);
-	else
-		show_line("ok: %lld records, ending with %s",
-			  (long long)json_get_int(reply, "records", 0),
-			  json_get_string(reply, "head", ""));
+}
+
+static int follow(const struct options *options, struct error *err)
+{
+	CLEANUP(free_reading) struct reading reading = new_reading(options_has(options, "json"));
+
+	if (!options_has(options, "since") && !options_has(options, "after"))
+		reading.cursor = xstrdup("end");
+	if (add_filters(options, &reading, err) < 0 || read_page(&reading, false, err) < 0)
+		return -err->code;
+	while (fflush(stdout) == 0 && !ferror(stdout)) {
+		/* One that is shutting down has removed its socket, and still answers. */
+		autoclose int probe = client_connect(false, err);
+		int result = probe < 0 ? probe : 0;
+
+		close_fd(&probe);
+		result = result ?: read_page(&reading, true, err);
+		if (result == -EPIPE || result == -ESRCH)
+			result = await_daemon(err);
+		if (result < 0)
+			return result == -EPIPE ? EXIT_SUCCESS : result;
+	}
 	return EXIT_SUCCESS;
 }
 
-const struct command command_audit_verify = {
-	.name = "audit verify",
+const struct command command_audit_follow = {
+	.name = "audit follow",
+	.arguments = "[NAME]",
+	.summary = "Print records as they are written",
+	.examples = "  sandboxctl audit follow dev\n"
+		    "  sandboxctl audit follow --since 10m --kind flow.denied\n",
+	.options = { kind_option, start_options, json_option },
+	.most_args = 1,
+	.run = follow,
+};
+
+static void note_first(struct reading *reading, const char *line, size_t length)
+{
+	autojson json_object *record = NULL;
+	struct error err;
+
+	if (!reading->first_seq && json_parse(line, length, &record, &err) == 0)
+		reading->first_seq = json_get_int(record, "seq", 0);
+}
+
+/* An export is an unbroken piece of the chain, so a time only chooses where it starts. */
+static int find_start(const struct options *options, uint64_t *first, struct error *err)
+{
+	CLEANUP(free_reading) struct reading search = { .visit = note_first };
+
+	if (read_after(options, first, err) < 0)
+		return -err->code;
+	++*first;
+	if (!options_has(options, "since"))
+		return 0;
+	if (add_filters(options, &search, err) < 0 || read_page(&search, false, err) < 0)
+		return -err->code;
+	*first = search.first_seq ?: INT64_MAX;
+	return 0;
+}
+
+static int export(const struct options *options, struct error *err)
+{
+	CLEANUP(free_reading) struct reading reading = new_reading(true);
+	autojson json_object *head = NULL;
+	uint64_t first;
+
+	if (find_start(options, &first, err) < 0)
+		return -err->code;
+
+	autofree char *path = xasprintf("/v1/audit/head?first=%" PRIu64, first);
+	if (client_call("GET", path, NULL, &head, err) < 0)
+		return -err->code;
+
+	int64_t after = json_get_int(head, "first", 1) - 1, through = json_get_int(head, "seq", 0);
+	buf_printf(&reading.query, "after=%" PRId64 "&through=%" PRId64 "&", after, through);
+	if (through > after && read_to_end(&reading, err) < 0)
+		return -err->code;
+	puts(json_text(head));
+	if (!ferror(stdout) && reading.count != (uint64_t)(through - after)) {
+		error_set(err, EBADMSG, "the export has %" PRIu64 " records, and its head %" PRId64,
+			  reading.count, through - after);
+		return error_hint(err, "if old records were removed meanwhile, export again; else "
+				       "see: sandboxctl audit verify");
+	}
+	return EXIT_SUCCESS;
+}
+
+const struct command command_audit_export = {
+	.name = "audit export",
 	.arguments = "",
-	.summary = "Check the log's hash chain; exit 1 if it is broken",
-	.examples = "  sandboxctl audit verify\n",
-	.options = { json_option },
-	.run = verify,
+	.summary = "Print the log and a signed head, to be verified elsewhere",
+	.examples = "  sandboxctl audit export >node.jsonl\n"
+		    "  sandboxctl audit export --after 5000 >>node.jsonl\n",
+	.options = { start_options },
+	.run = export,
 };

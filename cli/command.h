@@ -25,7 +25,8 @@ extern const struct command command_image_import, command_image_ls, command_imag
 extern const struct command command_stop, command_start, command_cp, command_diff, command_apply;
 extern const struct command command_grant, command_revoke, command_volume_ls, command_volume_rm;
 extern const struct command command_policy_check, command_policy_explain, command_policy_suggest;
-extern const struct command command_audit_show, command_audit_verify;
+extern const struct command command_audit_show, command_audit_follow, command_audit_verify,
+	command_audit_head, command_audit_key, command_audit_export;
 extern const struct command command_setup, command_doctor, command_shutdown;
 
 extern const struct option_spec json_option[], list_options[];

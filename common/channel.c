@@ -244,6 +244,26 @@ int channel_call(const char *folder, json_object *request, struct channel *chann
 	return message_error(answer->body, err);
 }
 
+static void add_process_facts(json_object *who, const struct ucred *peer)
+{
+	autofree char *comm = xasprintf("/proc/%d/comm", peer->pid);
+	autofree char *loginuid = xasprintf("/proc/%d/loginuid", peer->pid);
+	autobuf struct buf program = { 0 };
+	autobuf struct buf login = { 0 };
+	struct error err;
+
+	if (file_read(AT_FDCWD, comm, KIB, &program, &err) == 0 && program.length > 0) {
+		program.length -= strlen("\n");
+		json_set_string(who, "program", buf_text(&program));
+	}
+	if (file_read(AT_FDCWD, loginuid, KIB, &login, &err) < 0 || login.length == 0)
+		return;
+
+	uid_t uid = strtoul(buf_text(&login), NULL, 10);
+	if (uid != (uid_t)-1 && uid != peer->uid)
+		json_set_int(who, "login_uid", uid);
+}
+
 json_object *channel_peer(int fd)
 {
 	json_object *who = json_object_new_object();
@@ -252,6 +272,7 @@ json_object *channel_peer(int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0) {
 		json_set_int(who, "uid", peer.uid);
 		json_set_int(who, "pid", peer.pid);
+		add_process_facts(who, &peer);
 	}
 	return who;
 }

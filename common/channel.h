@@ -63,5 +63,5 @@ int channel_listen(const char *folder, const char *name);
 int channel_call(const char *folder, json_object *request, struct channel *channel,
 		 struct message *answer, struct error *err);
 
-/* Who made a connection, for the record: {"uid", "pid"}. */
+/* Who made a connection, for the record: {"uid", "pid", "program", "login_uid"}. */
 json_object *channel_peer(int fd);

@@ -67,9 +67,9 @@ static int claim_home(struct error *err)
 	autoclose int sandboxes =
 		run < 0 ? run : file_make_folder(AT_FDCWD, sandboxd.sandboxes, 0700, err);
 	if (sandboxes < 0 ||
-	    (sandboxd.spool = file_make_folder(sandboxd.state, SPOOL_FOLDER, 0700, err)) < 0 ||
-	    audit_open(err) < 0)
+	    (sandboxd.spool = file_make_folder(sandboxd.state, SPOOL_FOLDER, 0700, err)) < 0)
 		return -err->code;
+	audit_open();
 
 	listener = channel_listen(sandboxd.home.run, HOME_SOCKET);
 	errno = -listener;

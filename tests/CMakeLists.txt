@@ -22,3 +22,4 @@ unit_tests(guest guest_dns)
 
 add_subdirectory(e2e/guest)
 include(bench/decide.cmake)
+include(bench/audit.cmake)

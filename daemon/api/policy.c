@@ -1,7 +1,8 @@
 /* Routes that reason about policies, and start nothing. */
 #include "common/text.h"
 #include "daemon/api/routes.h"
-#include "daemon/audit/reader.h"
+#include "daemon/audit/audit.h"
+#include "daemon/audit/select.h"
 #include "daemon/node.h"
 #include "policy/suggest.h"
 
@@ -62,10 +63,8 @@ struct reading {
 };
 
 /* A name can be used again, and means the last sandbox that had it. */
-static int feed(void *context, json_object *record, const char *line UNUSED, size_t length UNUSED,
-		struct error *err)
+static int feed(struct reading *reading, json_object *record, struct error *err)
 {
-	struct reading *reading = context;
 	const char *id = json_get_string(record, "sandbox", "");
 
 	if (streq(json_get_string(record, "kind", ""), "launch") && !streq(reading->id ?: "", id)) {
@@ -79,10 +78,26 @@ static int feed(void *context, json_object *record, const char *line UNUSED, siz
 		       : 0;
 }
 
+static int feed_all(const struct request *request, struct reading *reading, struct error *err)
+{
+	const struct audit_extent *extent = request->context;
+	const struct selection selection = { .sandbox = request->target };
+	autoreader struct reader reader = READER_NEW;
+	int result = reader_open(extent->folder, extent->end, &reader, err);
+
+	while (result >= 0 && (result = select_next(&reader, &selection, err)) > 0) {
+		autojson json_object *record = NULL;
+
+		if (json_parse(reader.line, reader.length, &record, err) == 0)
+			result = feed(reading, record, err);
+	}
+	return result;
+}
+
 static int suggest(const struct request *request, struct answer *answer, struct error *err)
 {
 	struct reading reading = { 0 };
-	int result = audit_select(request->context, request->target, feed, &reading, err);
+	int result = feed_all(request, &reading, err);
 
 	if (result == 0)
 		result = reading.id ? suggest_finish(reading.suggestion, &answer->json, err)

@@ -6,7 +6,11 @@ static const struct route routes[] = {
 	{ "GET", "/v1/node", api_describe_node },
 	{ "POST", "/v1/shutdown", api_shut_down },
 	{ "GET", "/v1/audit", api_read_audit },
+	{ "GET", "/v1/audit/head", api_sign_audit },
+	{ "GET", "/v1/audit/key", api_read_audit_key },
+	{ "GET", "/v1/audit/forwarding", api_describe_forwarding },
 	{ "GET", "/v1/audit/verification", api_verify_audit },
+	{ "POST", "/v1/audit/verification", api_verify_audit },
 
 	{ "POST", "/v1/policy/check", api_check_policy },
 	{ "POST", "/v1/policy/explain", api_explain_policy },

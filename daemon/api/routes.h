@@ -23,6 +23,9 @@ int routes_find(const char *method, const char *path, bool session, const struct
 void api_describe_node(struct request *request);
 void api_shut_down(struct request *request);
 void api_read_audit(struct request *request);
+void api_sign_audit(struct request *request);
+void api_read_audit_key(struct request *request);
+void api_describe_forwarding(struct request *request);
 void api_verify_audit(struct request *request);
 
 /* For handlers: request_answer_later, whose context is the log's extent with all that is under way.

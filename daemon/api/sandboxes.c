@@ -3,6 +3,7 @@
 
 #include "common/channel.h"
 #include "daemon/api/routes.h"
+#include "daemon/audit/audit.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/launch.h"
 #include "daemon/sandbox/shim.h"
@@ -79,6 +80,14 @@ void api_remove_sandbox(struct request *request)
 	}
 }
 
+static void record_stop(const struct sandbox *sandbox, const struct request *request)
+{
+	json_object *entry = sandbox_audit_entry(sandbox, "stop");
+
+	json_set(json_set_object(entry, "host"), "by", channel_peer(request->fd));
+	audit_after(entry, NULL, NULL);
+}
+
 void api_stop_sandbox(struct request *request)
 {
 	static const struct json_key keys[] = { { "patience_ms", JSON_INT }, { NULL } };
@@ -99,6 +108,7 @@ void api_stop_sandbox(struct request *request)
 		json_set_int(message, "patience_ms",
 			     json_get_int(request->body, "patience_ms", STOP_PATIENCE_MS));
 		shim_send(sandbox, message, NULL, 0);
+		record_stop(sandbox, request);
 		LIST_INSERT_HEAD(&sandbox->enders, request, entry);
 	}
 }

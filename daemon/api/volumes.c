@@ -1,5 +1,7 @@
 /* Routes about volumes. */
+#include "common/channel.h"
 #include "daemon/api/routes.h"
+#include "daemon/audit/audit.h"
 #include "daemon/sandbox/sandbox.h"
 #include "daemon/sandbox/volume.h"
 
@@ -18,10 +20,35 @@ void api_list_volumes(struct request *request)
 	request_answer_later(request, NULL, list);
 }
 
-static int remove_volume(const struct request *request, struct answer *answer UNUSED,
-			 struct error *err)
+struct removal {
+	struct work work;
+	struct request *request;
+};
+
+static int remove_volume(struct work *work, struct error *err)
 {
-	return volume_remove(request->target, err);
+	return volume_remove(container_of(work, struct removal, work)->request->target, err);
+}
+
+static void on_removal_recorded(void *request, const struct error *err UNUSED)
+{
+	request_reply(request, 200, NULL);
+}
+
+static void on_removed(struct work *work, const struct error *err)
+{
+	autofree struct removal *removal = container_of(work, struct removal, work);
+
+	if (err) {
+		request_fail(removal->request, err);
+		return;
+	}
+
+	json_object *entry = audit_entry("volume.remove", NULL, NULL);
+	json_object *host = json_set_object(entry, "host");
+	json_set_string(host, "volume", removal->request->target);
+	json_set(host, "by", channel_peer(removal->request->fd));
+	audit_after(entry, on_removal_recorded, removal->request);
 }
 
 /* A stopped sandbox holds no lock, and would start again with an empty volume. */
@@ -41,7 +68,10 @@ void api_remove_volume(struct request *request)
 	struct error err;
 
 	if (!user) {
-		request_answer_later(request, NULL, remove_volume);
+		struct removal *removal = xcalloc(1, sizeof *removal);
+
+		removal->request = request;
+		worker_start(&removal->work, remove_volume, on_removed);
 		return;
 	}
 	error_set(&err, EBUSY, "the volume %s is in use by %s", request->target, user->plan.name);

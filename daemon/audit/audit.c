@@ -1,47 +1,269 @@
 #include "daemon/audit/audit.h"
 
-#include <sys/queue.h>
-#include <sys/stat.h>
 #include <uv.h>
 
-#include "common/spool.h"
+#include "daemon/audit/backlog.h"
 #include "daemon/audit/commit.h"
+#include "daemon/audit/keeper.h"
+#include "daemon/audit/queue.h"
 #include "daemon/daemon.h"
+#include "daemon/worker.h"
 
-/* A file is named for the first record in it. */
-#define LOG_FILE "000000000001.jsonl"
 #define PATIENCE_MS 5000
 #define RETRY_MS 250
-/* Nearly always holds the last whole record. */
-#define USUAL_TAIL (64 * KIB)
+
+enum urgency {
+	BEFORE,
+	AFTER,
+	TRY
+};
 
 struct item {
+	struct queued queued;
 	json_object *entry;
 	audit_done *done;
 	void *context;
+	enum urgency urgency;
+	uint64_t ticket, deadline;
+	uint64_t awaited; /* with no entry: how many earlier records are still queued */
 	bool oversized;
-	uint64_t deadline; /* 0 for a record that is spooled instead of waiting */
-	char *spooled;     /* its file, if it is in the spool */
-	STAILQ_ENTRY(item) next;
 };
-STAILQ_HEAD(items, item);
+STAILQ_HEAD(items, queued);
 
 static struct {
-	int fd;
-	struct audit_extent durable;
-	struct error damage; /* why nothing can be added, if `code` is set */
-	struct items waiting, writing;
+	struct tail tail;
+	struct audit_settings settings;
+	/* Each holds if its `code` is set. The first stops all records, the others new reach. */
+	struct error damage, bad_settings, no_room;
+
+	struct queue waiting;
+	struct items writing, held, barriers;
+	uint64_t tickets, unsettled; /* the latter counts those waiting and those being written */
+	bool busy;
 	struct buf batch;
 	struct chain_head batch_head;
-	uv_timer_t timer;
-	bool spool_in_use;
-	void (*idle)(void);
-} audit = { .waiting = STAILQ_HEAD_INITIALIZER(audit.waiting),
-	    .writing = STAILQ_HEAD_INITIALIZER(audit.writing) };
+	struct work work;
+	struct tail_room room;
+	uv_timer_t timer, retry_timer;
+	void (*idle)(void), (*grown)(void);
+} audit = { .writing = STAILQ_HEAD_INITIALIZER(audit.writing),
+	    .held = STAILQ_HEAD_INITIALIZER(audit.held),
+	    .barriers = STAILQ_HEAD_INITIALIZER(audit.barriers) };
 
-struct audit_extent *audit_copy_extent(void)
+static void advance(uv_timer_t *timer);
+
+static struct item *pop(struct items *items)
 {
-	return memcpy(xcalloc(1, sizeof audit.durable), &audit.durable, sizeof audit.durable);
+	struct queued *first = STAILQ_FIRST(items);
+
+	if (!first)
+		return NULL;
+	STAILQ_REMOVE_HEAD(items, next);
+	return container_of(first, struct item, queued);
+}
+
+static void enqueue(struct item *item)
+{
+	item->ticket = ++audit.tickets;
+	if (item->entry) {
+		audit.unsettled++;
+		queue_add(&audit.waiting, json_get_string(item->entry, "sandbox", ""),
+			  &item->queued);
+	} else {
+		item->awaited = audit.unsettled;
+		STAILQ_INSERT_TAIL(&audit.barriers, &item->queued, next);
+	}
+	if (!audit.busy && !uv_is_active((uv_handle_t *)&audit.timer))
+		uv_timer_start(&audit.timer, advance, 0, 0);
+}
+
+static void retry_held(uv_timer_t *timer UNUSED)
+{
+	for (struct item *item; (item = pop(&audit.held));)
+		enqueue(item);
+}
+
+static void conclude(struct item *item, const struct error *failure)
+{
+	struct error err;
+
+	if (item->oversized) {
+		error_set(&err, E2BIG, "its record would be over the audit log's limit of 4 MiB");
+		failure = &err;
+	}
+	if (failure && item->urgency == AFTER)
+		backlog_keep(item->entry, failure);
+	if (item->done)
+		item->done(item->context, item->urgency == AFTER ? NULL : failure);
+	json_object_put(item->entry);
+	free(item);
+}
+
+/* A record of what is yet to happen gets more tries, unless only the operator can help it. */
+static void settle(struct item *item, const struct error *failure)
+{
+	struct queued *each;
+
+	audit.unsettled--;
+	STAILQ_FOREACH(each, &audit.barriers, next)
+	{
+		struct item *barrier = container_of(each, struct item, queued);
+
+		barrier->awaited -= barrier->ticket > item->ticket;
+	}
+	if (!failure || failure->code == EBADMSG || failure == &audit.bad_settings ||
+	    item->urgency != BEFORE || item->deadline <= uv_now(uv_default_loop())) {
+		conclude(item, failure);
+		return;
+	}
+	if (STAILQ_EMPTY(&audit.held))
+		uv_timer_start(&audit.retry_timer, retry_held, RETRY_MS, 0);
+	STAILQ_INSERT_TAIL(&audit.held, &item->queued, next);
+}
+
+static void end_batch(const struct error *failure)
+{
+	struct queued *each;
+
+	if (!failure && audit.batch.length > 0) {
+		audit.tail.end.offset += audit.batch.length;
+		audit.tail.head.last = audit.batch_head;
+		STAILQ_FOREACH(each, &audit.writing, next)
+		if (!container_of(each, struct item, queued)->oversized)
+			tail_note(&audit.tail, container_of(each, struct item, queued)->entry);
+		keeper_note_change();
+		backlog_note_success();
+		if (audit.grown)
+			take(audit.grown)();
+	}
+	for (struct item *item; (item = pop(&audit.writing));)
+		settle(item, failure);
+	buf_free(&audit.batch);
+	audit.busy = false;
+	uv_timer_start(&audit.timer, advance, 0, 0);
+}
+
+static void add_disk_hint(struct error *err)
+{
+	error_hint(err, "nothing starts unrecorded: check the disk that holds %s",
+		   audit.tail.folder);
+}
+
+static void on_committed(int result)
+{
+	struct error err;
+
+	if (result == 0) {
+		end_batch(NULL);
+		return;
+	}
+	errno = -result;
+	error_sys(&err, "the audit log cannot take the record");
+	add_disk_hint(&err);
+	/* This frees the reserve too. */
+	audit.tail.allocated = 0;
+	if (ftruncate(audit.tail.fd, (off_t)audit.tail.end.offset) < 0)
+		audit.damage = err;
+	end_batch(&err);
+}
+
+static void start_batch(const struct error *failure)
+{
+	const struct error *refusal = audit.bad_settings.code ? &audit.bad_settings
+				      : audit.no_room.code    ? &audit.no_room
+							      : NULL;
+	struct queued *next;
+
+	audit.batch_head = audit.tail.head.last;
+	while (audit.batch.length < TAIL_BATCH && (next = queue_take(&audit.waiting))) {
+		struct item *item = container_of(next, struct item, queued);
+
+		if (refusal && item->urgency == BEFORE) {
+			settle(item, refusal);
+			continue;
+		}
+		item->oversized = !chain_append(&audit.batch_head, item->entry, &audit.batch);
+		STAILQ_INSERT_TAIL(&audit.writing, next, next);
+	}
+	if (failure || audit.batch.length == 0)
+		end_batch(failure);
+	else
+		commit_start(audit.tail.fd, &audit.batch, (off_t)audit.tail.end.offset,
+			     on_committed);
+}
+
+static int make_room(struct work *work UNUSED, struct error *err)
+{
+	return tail_make_room(&audit.tail, &audit.settings, &audit.room, err);
+}
+
+static void on_room_made(struct work *work UNUSED, const struct error *err)
+{
+	tail_use_room(&audit.tail, &audit.room);
+	audit.no_room = err ? *err : (struct error){ 0 };
+	if (err)
+		add_disk_hint(&audit.no_room);
+	start_batch(NULL);
+}
+
+static void release_barriers(void)
+{
+	const struct queued *first;
+
+	/* An earlier one never awaits more than a later one. */
+	while ((first = STAILQ_FIRST(&audit.barriers)) &&
+	       container_of(first, struct item, queued)->awaited == 0)
+		conclude(pop(&audit.barriers), NULL);
+}
+
+static void advance(uv_timer_t *timer UNUSED)
+{
+	struct error err;
+
+	release_barriers();
+	if (audit.busy)
+		return;
+	if (queue_is_empty(&audit.waiting)) {
+		if (audit.idle && STAILQ_EMPTY(&audit.held))
+			keeper_finish(audit.idle);
+		return;
+	}
+	audit.busy = true;
+	if (audit.damage.code)
+		start_batch(&audit.damage);
+	else if (tail_check(&audit.tail, &err) < 0)
+		start_batch(&err);
+	else if (tail_needs_room(&audit.tail, &audit.settings))
+		worker_start(&audit.work, make_room, on_room_made);
+	else
+		start_batch(NULL);
+}
+
+static void submit(json_object *entry, enum urgency urgency, audit_done *done, void *context)
+{
+	struct item *item = xcalloc(1, sizeof *item);
+
+	*item = (struct item){ .entry = entry,
+			       .done = done,
+			       .context = context,
+			       .urgency = urgency,
+			       .deadline = uv_now(uv_default_loop()) + PATIENCE_MS };
+	enqueue(item);
+}
+
+void audit_before(json_object *entry, audit_done *done, void *context)
+{
+	submit(entry, BEFORE, done, context);
+}
+
+void audit_after(json_object *entry, audit_done *done, void *context)
+{
+	submit(entry, AFTER, done, context);
+}
+
+void audit_try(json_object *entry, audit_done *done, void *context)
+{
+	submit(entry, TRY, done, context);
 }
 
 json_object *audit_entry(const char *kind, const char *id, const char *name)
@@ -54,231 +276,77 @@ json_object *audit_entry(const char *kind, const char *id, const char *name)
 	return entry;
 }
 
-static void conclude(struct item *item, const struct error *failure)
+struct audit_extent *audit_copy_extent(void)
 {
-	struct error err;
+	struct audit_extent *extent = xcalloc(1, sizeof *extent);
 
-	if (item->oversized) {
-		error_set(&err, E2BIG, "its record would be over the audit log's limit of 4 MiB");
-		failure = &err;
-	}
-	if (!failure && item->spooled)
-		unlinkat(sandboxd.spool, item->spooled, 0);
-	if (failure && !item->deadline && item->entry && !item->oversized) {
-		audit.spool_in_use = true;
-		if (!item->spooled && spool_add(sandboxd.spool, item->entry, &err) < 0) {
-			error_wrap(&err, "the record %s is lost", json_text(item->entry));
-			error_print(&err);
-		}
-	}
-	if (item->done)
-		item->done(item->context, item->deadline ? failure : NULL);
-	json_object_put(item->entry);
-	free(item->spooled);
-	free(item);
+	*extent = (struct audit_extent){ audit.tail.folder,
+					 audit.damage.code ? LOG_END : audit.tail.end,
+					 audit.tail.head, audit.tail.key.public, audit.damage };
+	return extent;
 }
 
-static void start_batch(uv_timer_t *timer);
-
-static void end_batch(const struct error *failure)
+void audit_watch(void (*grown)(void))
 {
-	struct items again = STAILQ_HEAD_INITIALIZER(again);
-	struct item *item;
-
-	while ((item = STAILQ_FIRST(&audit.writing))) {
-		STAILQ_REMOVE_HEAD(&audit.writing, next);
-		if (failure && !audit.damage.code && item->deadline > uv_now(uv_default_loop()))
-			STAILQ_INSERT_TAIL(&again, item, next);
-		else
-			conclude(item, failure);
-	}
-	STAILQ_CONCAT(&again, &audit.waiting);
-	STAILQ_CONCAT(&audit.waiting, &again);
-	buf_free(&audit.batch);
-
-	if (!failure && audit.spool_in_use)
-		audit_drain_spool();
-	if (!STAILQ_EMPTY(&audit.waiting))
-		uv_timer_start(&audit.timer, start_batch, failure ? RETRY_MS : 0, 0);
-	else if (audit.idle)
-		audit.idle();
+	audit.grown = grown;
 }
 
-static void on_committed(int result)
+int audit_sign(uint64_t first, json_object **head, struct error *err)
 {
-	struct error err;
+	const struct head *whole = &audit.tail.head;
+	struct head part = { MIN(MAX(first, whole->first), whole->last.seq + 1), whole->last };
 
-	if (result == 0) {
-		audit.durable.size += audit.batch.length;
-		audit.durable.head = audit.batch_head;
-		end_batch(NULL);
-		return;
-	}
-	errno = -result;
-	error_sys(&err, "the audit log cannot take the record");
-	error_hint(&err, "nothing starts unrecorded: check the disk that holds %s",
-		   audit.durable.path);
-	if (ftruncate(audit.fd, (off_t)audit.durable.size) < 0)
-		audit.damage = err;
-	end_batch(&err);
+	*head = audit.damage.code ? json_object_get(audit.tail.stored_head)
+				  : head_sign(&part, &audit.tail.key);
+	*err = audit.damage;
+	return *head ? 0 : -err->code;
 }
 
-static void start_batch(uv_timer_t *timer UNUSED)
+json_object *audit_running(void)
 {
-	struct item *item;
-
-	if (audit.batch.length > 0 || STAILQ_EMPTY(&audit.waiting))
-		return;
-	STAILQ_CONCAT(&audit.writing, &audit.waiting);
-	if (audit.damage.code) {
-		end_batch(&audit.damage);
-		return;
-	}
-	audit.batch_head = audit.durable.head;
-	STAILQ_FOREACH(item, &audit.writing, next)
-	item->oversized =
-		item->entry && !chain_append(&audit.batch_head, item->entry, &audit.batch);
-	if (audit.batch.length == 0)
-		end_batch(NULL);
-	else
-		commit_start(audit.fd, &audit.batch, (off_t)audit.durable.size, on_committed);
+	return audit.tail.running;
 }
 
-static struct item *submit(json_object *entry, audit_done *done, void *context)
+bool audit_knows_running(void)
 {
-	struct item *item = xcalloc(1, sizeof *item);
-
-	*item = (struct item){ entry, done, context };
-	STAILQ_INSERT_TAIL(&audit.waiting, item, next);
-	uv_timer_start(&audit.timer, start_batch, 0, 0);
-	return item;
-}
-
-void audit_before(json_object *entry, audit_done *done, void *context)
-{
-	submit(entry, done, context)->deadline = uv_now(uv_default_loop()) + PATIENCE_MS;
-}
-
-void audit_after(json_object *entry, audit_done *done, void *context)
-{
-	submit(entry, done, context);
-}
-
-static bool is_queued(const char *spooled)
-{
-	const struct items *queues[] = { &audit.waiting, &audit.writing };
-	const struct item *item;
-
-	for (size_t i = 0; i < ARRAY_LEN(queues); i++)
-		STAILQ_FOREACH(item, queues[i], next)
-	if (item->spooled && streq(item->spooled, spooled))
-		return true;
-	return false;
-}
-
-static int is_spool_file(const struct dirent *entry)
-{
-	return streq(strrchr(entry->d_name, '.') ?: "", ".json");
-}
-
-void audit_drain_spool(void)
-{
-	autofree struct dirent **names = NULL;
-	int count = scandirat(sandboxd.spool, ".", &names, is_spool_file, alphasort);
-
-	audit.spool_in_use = false;
-	for (int i = 0; i < count; i++) {
-		autofree struct dirent *name = names[i];
-		autojson json_object *stored = NULL;
-		struct error err;
-
-		if (is_queued(name->d_name))
-			continue;
-		if (json_load_versioned(sandboxd.spool, name->d_name, CHAIN_MAX_LINE, SPOOL_VERSION,
-					&stored, &err) < 0) {
-			error_print(&err);
-			continue;
-		}
-
-		json_object *entry = json_get(stored, "entry");
-		if (!json_get(entry, "kind"))
-			continue;
-		json_set_string(entry, "happened", json_get_string(stored, "happened", NULL));
-		submit(json_object_get(entry), NULL, NULL)->spooled = xstrdup(name->d_name);
-	}
+	return audit.tail.knows_running && !audit.damage.code;
 }
 
 void audit_when_idle(void (*idle)(void))
 {
 	audit.idle = idle;
-	if (STAILQ_EMPTY(&audit.waiting) && STAILQ_EMPTY(&audit.writing))
-		idle();
+	uv_timer_start(&audit.timer, advance, 0, 0);
 }
 
-static void note_cut(uint64_t bytes)
+static void record_repair(const struct tail *tail)
 {
 	json_object *entry = audit_entry("log.repair", NULL, NULL);
+	json_object *host = json_set_object(entry, "host");
 
-	json_set_int(json_set_object(entry, "host"), "unfinished_bytes", (int64_t)bytes);
+	if (tail->unfinished_bytes)
+		json_set_int(host, "unfinished_bytes", (int64_t)tail->unfinished_bytes);
+	if (tail->head_was_missing)
+		json_set_bool(host, "head_missing", true);
 	audit_after(entry, NULL, NULL);
 }
 
-/* A line without its newline was being written when the daemon died, and was never acknowledged.
- * -EAGAIN if the window is too small to tell. */
-static int find_head(uint64_t size, size_t window, struct error *err)
+void audit_open(void)
 {
-	autofree char *tail = xcalloc(window, 1);
-	char prev[65];
-
-	if (pread(audit.fd, tail, window, (off_t)(size - window)) != (ssize_t)window)
-		return error_sys(err, "cannot read %s", audit.durable.path);
-
-	const char *end = memrchr(tail, '\n', window);
-	const char *before = end ? memrchr(tail, '\n', end - tail) : NULL;
-	const char *line = before ? before + 1 : tail;
-	size_t unfinished = end ? (size_t)(tail + window - end - 1) : window;
-
-	if (!before && window < MIN(size, 2 * CHAIN_MAX_LINE))
-		return -EAGAIN;
-	audit.durable.size = size;
-	if (end ? !chain_read(line, end - line, &audit.durable.head, prev) : window < size) {
-		error_set(&audit.damage, EBADMSG,
-			  "the last record in %s is damaged, so none can follow it",
-			  audit.durable.path);
-		error_hint(&audit.damage,
-			   "see: sandboxctl audit verify; to start a new log, move the file away "
-			   "and run: sandboxctl shutdown");
-		return 0;
-	}
-	audit.durable.size -= unfinished;
-	if (unfinished && ftruncate(audit.fd, (off_t)audit.durable.size) < 0)
-		return error_sys(err, "cannot repair %s", audit.durable.path);
-	if (unfinished)
-		note_cut(unfinished);
-	return 0;
-}
-
-int audit_open(struct error *err)
-{
-	autoclose int folder = file_make_folder(sandboxd.state, "audit", 0700, err);
-	struct stat status;
-
-	if (folder < 0)
-		return folder;
-	audit.durable.path = xasprintf("%s/audit/" LOG_FILE, sandboxd.home.state);
-	audit.durable.head = chain_start();
-	audit.fd = openat(folder, LOG_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (audit.fd < 0 || fstat(audit.fd, &status) < 0 ||
-	    (status.st_size == 0 && (fsync(folder) < 0 || fsync(sandboxd.state) < 0)))
-		return error_sys(err, "cannot open %s", audit.durable.path);
+	struct error err;
 
 	uv_timer_init(uv_default_loop(), &audit.timer);
-	uint64_t size = status.st_size;
-	int result = find_head(size, MIN(size, USUAL_TAIL), err);
-	if (result == -EAGAIN)
-		result = find_head(size, MIN(size, 2 * CHAIN_MAX_LINE), err);
-	if (result < 0)
-		return result;
-	audit_drain_spool();
-	return 0;
+	uv_timer_init(uv_default_loop(), &audit.retry_timer);
+	if (audit_settings_load(sandboxd.home.config, &audit.settings, &err) < 0) {
+		audit.bad_settings = err;
+		error_hint(&audit.bad_settings, "%s%smend it, and then run: sandboxctl shutdown",
+			   err.hint, *err.hint ? "; " : "");
+	}
+	if (tail_open(sandboxd.home.state, &audit.tail, &err) < 0) {
+		audit.damage = err;
+		return;
+	}
+	if (audit.tail.unfinished_bytes || audit.tail.head_was_missing)
+		record_repair(&audit.tail);
+	keeper_start(&audit.tail, &audit.settings);
+	backlog_drain();
 }

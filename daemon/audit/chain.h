@@ -17,9 +17,29 @@ struct chain_head {
 
 struct chain_head chain_start(void);
 
-/* Adds a line that holds the entry's members, and moves the head on to it, unless it is too long.
+/*
+ * Adds a line that holds the entry's members, and moves the head on to it, unless it is too long.
+ * An entry starts with "kind", "sandbox" and "name", and ends with "happened", if it has them.
  */
 bool chain_append(struct chain_head *head, json_object *entry, struct buf *out);
 
 /* Checks a line, without its newline, against its own hash. Gives its place and its "prev". */
 bool chain_read(const char *line, size_t length, struct chain_head *self, char prev[65]);
+
+/* A piece of a line. One that the line lacks is empty. */
+struct chain_text {
+	const char *text;
+	size_t length;
+};
+
+/* What stands at fixed places in a record, and so can be had without parsing what a guest chose. */
+struct chain_label {
+	uint64_t seq;
+	struct chain_text time, kind, sandbox, name;
+	struct chain_text happened; /* its time, unless it came from the spool */
+	struct chain_text links;    /* from the comma before "prev" to the end of the line */
+};
+
+/* False if the line, without its newline, does not have a record's shape. It checks no hash. */
+bool chain_peek(const char *line, size_t length, struct chain_label *label);
+bool chain_text_is(struct chain_text piece, const char *text);

@@ -1,97 +1,186 @@
 #include "daemon/audit/reader.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
-struct reader {
-	int fd;
-	uint64_t left; /* of the extent */
-	struct buf text;
-	size_t length; /* of the line at the front of `text`, with its newline */
-};
+#define NAME_FORMAT "%012" PRIu64 ".jsonl"
+#define STEP (64 * KIB)
 
-static void close_reader(struct reader *reader)
+bool log_precedes(struct log_place a, struct log_place b)
+{
+	return a.file != b.file ? a.file < b.file : a.offset < b.offset;
+}
+
+char *log_path(const char *folder, uint64_t file)
+{
+	return xasprintf("%s/" NAME_FORMAT, folder, file);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	const uint64_t *left = a, *right = b;
+
+	return (*left > *right) - (*left < *right);
+}
+
+int log_list(const char *folder, uint64_t **files, struct error *err)
+{
+	autodir DIR *listing = opendir(folder);
+	int count = 0;
+
+	if (!listing)
+		return error_sys(err, "cannot read %s", folder);
+	for (const struct dirent *entry; (entry = file_next(listing));) {
+		uint64_t number = strtoull(entry->d_name, NULL, 10);
+		autofree char *name = xasprintf(NAME_FORMAT, number);
+
+		if (!streq(name, entry->d_name))
+			continue;
+		*files = xreallocarray(*files, count + 1, sizeof number);
+		(*files)[count++] = number;
+	}
+	if (count > 0)
+		qsort(*files, count, sizeof **files, compare_numbers);
+	return count;
+}
+
+void reader_close(struct reader *reader)
 {
 	close_fd(&reader->fd);
+	close_fd(&reader->lock);
 	buf_free(&reader->text);
+	free(take(reader->files));
+	free(take(reader->path));
 }
 
-static int open_reader(const struct audit_extent *extent, struct reader *reader, struct error *err)
+int reader_open(const char *folder, struct log_place end, struct reader *reader, struct error *err)
 {
-	*reader = (struct reader){ open(extent->path, O_RDONLY | O_CLOEXEC), extent->size };
-	return reader->fd < 0 ? error_sys(err, "cannot read %s", extent->path) : 0;
+	*reader = (struct reader){ .folder = folder, .end = end, .fd = -1 };
+	reader->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	flock(reader->lock, LOCK_SH);
+
+	int count = log_list(folder, &reader->files, err);
+	while (count > 0 && reader->files[count - 1] > end.file)
+		count--;
+	reader->file_count = MAX(count, 0);
+	return MIN(count, 0);
 }
 
-/* What has no newline, at the end or within the limit, counts as a line too. */
-static bool next_line(struct reader *reader)
+void reader_open_stream(int fd, const char *name, struct reader *reader)
+{
+	*reader = (struct reader){ .path = xstrdup(name), .end = LOG_END, .lock = -1, .fd = fd };
+}
+
+static int enter(struct reader *reader, size_t index, uint64_t offset, struct error *err)
+{
+	close_fd(&reader->fd);
+	buf_drop(&reader->text, reader->text.length);
+	free(reader->path);
+	reader->path = log_path(reader->folder, reader->files[index]);
+	reader->place = reader->next = (struct log_place){ reader->files[index], offset };
+	reader->next_file = index + 1;
+	reader->number = 0;
+	reader->fd = open(reader->path, O_RDONLY | O_CLOEXEC);
+	if (reader->fd < 0 || lseek(reader->fd, (off_t)offset, SEEK_SET) < 0)
+		return error_sys(err, "cannot read %s", reader->path);
+	return 0;
+}
+
+static ssize_t fill(struct reader *reader)
+{
+	uint64_t at = reader->next.offset + reader->text.length;
+	uint64_t end = reader->next.file == reader->end.file ? reader->end.offset : UINT64_MAX;
+	size_t step = MIN(end - MIN(at, end), STEP);
+	ssize_t count = file_read_full(reader->fd, buf_reserve(&reader->text, step), step);
+
+	buf_commit(&reader->text, MAX(count, 0));
+	return count;
+}
+
+static int next_in_file(struct reader *reader, struct error *err)
 {
 	struct buf *text = &reader->text;
+	const char *end = NULL;
 
-	buf_drop(text, reader->length);
+	buf_drop(text, reader->next.offset - reader->place.offset);
+	reader->place = reader->next;
+	for (size_t scanned = 0;;) {
+		if (text->length > scanned)
+			end = memchr(text->data + scanned, '\n', text->length - scanned);
+		scanned = text->length;
+
+		ssize_t count = end || scanned > CHAIN_MAX_LINE ? 0 : fill(reader);
+		if (count < 0)
+			return error_sys(err, "cannot read %s", reader->path);
+		if (count == 0)
+			break;
+	}
+	reader->line = text->data;
+	reader->whole = end != NULL;
+	reader->length = end ? (size_t)(end - text->data) : text->length;
+	reader->next.offset += reader->length + reader->whole;
+	reader->number += text->length > 0;
+	return text->length > 0;
+}
+
+int reader_next(struct reader *reader, struct error *err)
+{
 	for (;;) {
-		const char *end = text->length ? memchr(text->data, '\n', text->length) : NULL;
-		size_t step = MIN(reader->left, 256 * KIB);
-		ssize_t count = end || text->length > CHAIN_MAX_LINE
-					? 0
-					: file_read_full(reader->fd, buf_reserve(text, step), step);
+		int result = reader->fd < 0 ? 0 : next_in_file(reader, err);
 
-		if (count <= 0) {
-			reader->length = end ? (size_t)(end + 1 - text->data) : text->length;
-			return reader->length > 0;
-		}
-		buf_commit(text, count);
-		reader->left -= count;
-	}
-}
-
-int audit_verify(const struct audit_extent *extent, struct error *err)
-{
-	CLEANUP(close_reader) struct reader reader;
-	struct chain_head head = chain_start(), next;
-	char prev[65];
-
-	if (open_reader(extent, &reader, err) < 0)
-		return -err->code;
-	for (; next_line(&reader); head = next) {
-		const char *fault = NULL;
-
-		if (reader.text.data[reader.length - 1] != '\n' ||
-		    !chain_read(reader.text.data, reader.length - 1, &next, prev))
-			fault = "the record was changed: it does not match its hash";
-		else if (next.seq != head.seq + 1)
-			fault = "a record was removed, inserted or moved: this one is out of "
-				"sequence";
-		else if (!streq(prev, head.hash))
-			fault = "the record does not follow from the one before it";
-		if (fault)
-			return error_set(err, EBADMSG, "%s: line %" PRIu64 ": %s", extent->path,
-					 head.seq + 1, fault);
-	}
-	if (head.seq != extent->head.seq || !streq(head.hash, extent->head.hash))
-		return error_set(err, EBADMSG,
-				 "%s was cut or replaced: it does not end with record %" PRIu64
-				 " as the daemon wrote it",
-				 extent->path, extent->head.seq);
-	return 0;
-}
-
-int audit_select(const struct audit_extent *extent, const char *sandbox,
-		 int (*visit)(void *context, json_object *record, const char *line, size_t length,
-			      struct error *err),
-		 void *context, struct error *err)
-{
-	CLEANUP(close_reader) struct reader reader;
-
-	if (open_reader(extent, &reader, err) < 0)
-		return -err->code;
-	while (next_line(&reader)) {
-		autojson json_object *record = NULL;
-
-		if (memmem(reader.text.data, reader.length, sandbox, strlen(sandbox)) &&
-		    json_parse(reader.text.data, reader.length - 1, &record, err) == 0 &&
-		    (streq(json_get_string(record, "sandbox", ""), sandbox) ||
-		     streq(json_get_string(record, "name", ""), sandbox)) &&
-		    visit(context, record, reader.text.data, reader.length, err) < 0)
+		if (result != 0 || reader->next_file == reader->file_count)
+			return result;
+		if (enter(reader, reader->next_file, 0, err) < 0)
 			return -err->code;
 	}
+}
+
+int reader_seek(struct reader *reader, struct log_place place, struct error *err)
+{
+	for (size_t i = 0; i < reader->file_count; i++)
+		if (reader->files[i] >= place.file)
+			return enter(reader, i, reader->files[i] == place.file ? place.offset : 0,
+				     err);
+	close_fd(&reader->fd);
+	reader->next_file = reader->file_count;
 	return 0;
+}
+
+/* Whether the first record that starts after the offset comes before `seq`, or is it. */
+static bool is_passed_after(struct reader *reader, size_t index, uint64_t offset, uint64_t seq)
+{
+	struct chain_label label;
+	struct error err;
+
+	return enter(reader, index, offset, &err) == 0 && next_in_file(reader, &err) > 0 &&
+	       next_in_file(reader, &err) > 0 && chain_peek(reader->line, reader->length, &label) &&
+	       label.seq <= seq;
+}
+
+int reader_approach(struct reader *reader, uint64_t seq, struct error *err)
+{
+	size_t index = 0;
+	struct stat status;
+	uint64_t start = 0;
+
+	if (reader->file_count == 0)
+		return 0;
+	while (index + 1 < reader->file_count && reader->files[index + 1] <= seq)
+		index++;
+	if (enter(reader, index, 0, err) < 0)
+		return -err->code;
+	if (fstat(reader->fd, &status) < 0)
+		return error_sys(err, "cannot read %s", reader->path);
+
+	for (uint64_t limit = status.st_size; start + STEP < limit;) {
+		uint64_t middle = start + (limit - start) / 2;
+
+		if (is_passed_after(reader, index, middle, seq))
+			start = reader->place.offset;
+		else
+			limit = middle;
+	}
+	return enter(reader, index, start, err);
 }

@@ -7,6 +7,7 @@
 #include "common/output.h"
 #include "common/text.h"
 #include "daemon/audit/audit.h"
+#include "daemon/audit/backlog.h"
 #include "daemon/daemon.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/shim.h"
@@ -20,7 +21,7 @@ static uv_timer_t timer;
 static void on_timer(uv_timer_t *handle UNUSED)
 {
 	/* A shim may have spooled something just before we reached it. */
-	audit_drain_spool();
+	backlog_drain();
 	take(when_recovered)();
 }
 

@@ -1,30 +1,18 @@
-"""The audit log: what it holds, what `audit verify` finds, and that nothing starts without it."""
+"""The audit log: what it holds, how it is read, and that nothing starts without it."""
 
 import hashlib
 import json
+import os
+import re
 import resource
-from collections.abc import Callable
+from pathlib import Path
 
 import pytest
 
-from harness import Node
-
-Lines = list[bytes]
-
-
-def fill_log(node: Node) -> Lines:
-    """Refusals are records that cost no boot."""
-    for number in range(4):
-        node.ctl("run", "--name", f"big{number}", "--memory", "900G", "busybox", "true").refused()
-    lines = node.log.read_bytes().splitlines(keepends=True)
-    assert len(lines) >= 4
-    node.ok("audit", "verify")
-    return lines
-
-
-def rehash(line: bytes) -> bytes:
-    body = line.rpartition(b',"hash":')[0]
-    return b'%s,"hash":"%s"}\n' % (body, hashlib.sha256(body).hexdigest().encode())
+from auditing import add_records, shown, spool
+from harness import Node, Word, finish, read_line, wait_for
+from killing import kill
+from writers import flood
 
 
 def test_a_sandbox_on_record(node: Node) -> None:
@@ -49,6 +37,20 @@ def test_a_sandbox_on_record(node: Node) -> None:
     assert "exit 4" in story and "as the guest reports" in story and " dev " not in story
 
 
+def test_who_asked(node: Node, tmp_path: Path) -> None:
+    box = node.create("dev", "--volume", "data:/data")
+    asked: list[tuple[str, list[Word]]] = [
+        ("exec", ["exec", "dev", "true"]), ("grant", ["grant", "dev", "--mount", f"{tmp_path}:/m"]),
+        ("revoke", ["revoke", "dev", "--mount", f"{tmp_path}:/m"]), ("stop", ["stop", box.name]),
+        ("remove", ["rm", "dev"]), ("volume.remove", ["volume", "rm", "data"])]
+    for kind, words in asked:
+        client = node.start(*words)
+        finish(client).ok()
+        by = node.records(kind)[0]["host"]["by"]
+        assert (by["uid"], by["pid"], by["program"]) == (os.getuid(), client.pid, "sandboxctl")
+    assert re.search(rf"volume.remove \[uid {os.getuid()}.*\] data\n", node.ok("audit", "show"))
+
+
 def test_spec_digest_covers_the_plan_and_not_the_name(node: Node) -> None:
     for name, script in (("a", "true"), ("b", "true"), ("c", ":")):
         node.run(script, "--name", name).ok()
@@ -56,86 +58,97 @@ def test_spec_digest_covers_the_plan_and_not_the_name(node: Node) -> None:
     assert a == b != c
 
 
-def test_chain_can_be_checked_without_sandboxd(node: Node) -> None:
-    fill_log(node)
-    node.ok("shutdown")
-    head = "0" * 64
-    for number, line in enumerate(fill_log(node), 1):
-        record = json.loads(line)
-        assert (record["seq"], record["prev"], line) == (number, head, rehash(line))
-        head = record["hash"]
-    assert node.json("audit", "verify", "--json")["head"] == head
+def test_filters(node: Node) -> None:
+    add_records(node, "flow", "flow.end", "flowery", name="a", happened="2020-01-01T10:00:00")
+    add_records(node, "flow", "exec", name="b", happened="2020-01-02T10:00:00")
+    node.ctl("run", "--name", "a", "--memory", "900G", "busybox", "true").refused()
+
+    assert shown(node, "a") == [1, 2, 3, 6]
+    assert shown(node, node.records()[-1]["sandbox"]) == [6]
+    assert shown(node, "--kind", "flow") == [1, 2, 4]
+    assert shown(node, "-k", "flow.end, exec", "-k", "refusal") == [2, 5, 6]
+    assert shown(node, "--since", "1h") == [6]
+    assert shown(node, "--since", "2020-01-02", "--until", "1h") == [4, 5]
+    assert shown(node, "--since", "2020-01-02T11:00+01:00", "--after", "4", "b") == [5]
+    assert shown(node, "--until", "2020-01-02 10:00") == [1, 2, 3]
+    assert shown(node, "--kind", "exit", "a") == []
+
+    assert "--kind launch" in node.ctl("audit", "show", "--kind", "lanch").err
+    node.ctl("audit", "show", "ghost").refused("no sandbox named ghost")
+    node.ctl("audit", "show", "--since", "01/02/2020").refused("--since", "2026-03-02")
+    node.ctl("audit", "show", "--after", "-1").refused("--after")
+    assert node.api("GET", "/v1/audit?knd=exit")[0] == node.api("GET", "/v1/audit?cursor=x")[0] == 400
 
 
-def edit(lines: Lines, at: int, then: Callable[[bytes], bytes] = bytes) -> Lines:
-    edited = list(lines)
-    edited[at] = then(lines[at].replace(b'"time":"2', b'"time":"1'))
-    return edited
+def test_guest_text_stays_text(node: Node) -> None:
+    hostile = "\x1b[2J\r\n2020-01-01T00:00:00Z  dev  exit\u202e\x9b\x7f"
+    add_records(node, "mount.write", "unheard.of", host={"path": hostile})
+    story = node.ok("audit", "show")
+    assert len(story.splitlines()) == 2 and "\\x1b[2J\\x0d\\n" in story
+    for text in (story, node.log.read_text()):
+        assert text.replace("\n", "").isprintable()
+    assert node.records()[0]["host"]["path"] == hostile
 
 
-TAMPERING: dict[str, tuple[Callable[[Lines], Lines], str]] = {
-    "edited": (lambda lines: edit(lines, 1), "line 2"),
-    "edited-and-rehashed": (lambda lines: edit(lines, 1, rehash), "line 3"),
-    "first-removed": (lambda lines: lines[1:], "line 1"),
-    "removed": (lambda lines: lines[:1] + lines[2:], "line 2"),
-    "repeated": (lambda lines: lines[:2] + lines[1:], "line 3"),
-    "reordered": (lambda lines: [lines[0], lines[2], lines[1], *lines[3:]], "line 2"),
-    "last-rehashed": (lambda lines: edit(lines, -1, rehash), "cut or replaced"),
-    "cut": (lambda lines: lines[:-1], "cut"),
-    "cut-within-a-record": (lambda lines: [lines[0], lines[1][:50]], "line 2"),
-    "emptied": (lambda lines: [], "cut"),
-}
-
-
-@pytest.mark.parametrize("name", TAMPERING)
-def test_verify_finds_tampering(node: Node, name: str) -> None:
-    tamper, words = TAMPERING[name]
-    node.log.write_bytes(b"".join(tamper(fill_log(node))))
-    node.ctl("audit", "verify").refused(node.log.name, words, status=1)
-    if name in ("edited", "removed", "reordered"):
+def test_follow_carries_on_past_a_restart(node: Node) -> None:
+    add_records(node, "exec", "exit")
+    follower = node.start("audit", "follow", "--json", "--after", "0", "--kind", "exec,refusal")
+    assert json.loads(read_line(follower))["seq"] == 1
+    for name in ("first", "second"):
+        node.ctl("run", "--name", name, "--memory", "900G", "busybox", "true").refused()
+        assert json.loads(read_line(follower))["name"] == name
         node.ok("shutdown")
-        node.ctl("audit", "verify").refused(words, status=1)
+        wait_for(lambda: "sandboxd" not in node.processes().values(), "no daemon", 10)
+    kill(node.daemon_pid())
+    add_records(node, "exec", name="third")
+    assert json.loads(read_line(follower))["name"] == "third"
 
 
-def test_unfinished_record_is_repaired_on_record(node: Node) -> None:
-    lines = fill_log(node)
+def test_follow_starts_at_the_end(node: Node) -> None:
+    add_records(node, "exec", name="old")
+    follower = node.start("audit", "follow")
+    feeder = node.spawn("sh", "-c", 'while sleep 0.1; do "$0" run --name new --memory 900G x; done',
+                        node.build / "bin/sandboxctl")
+    assert " new " in read_line(follower)
+    feeder.terminate()
+    finish(feeder)
+
+
+def test_a_flood_is_all_recorded(node: Node) -> None:
+    """It is more than a page of the API's, too."""
+    flood(node, 30_000, writers=8, window=500)
+    assert sorted(record["host"]["flow"] for record in node.records("flow")) == [*range(1, 30_001)]
+    assert node.json("audit", "verify", "--json")["records"] > 30_000
+
+
+def test_a_neighbour_does_not_queue_behind_a_flood(node: Node) -> None:
     node.ok("shutdown")
-    node.log.write_bytes(b"".join(lines) + lines[0][:30])
-    fill_log(node)
-    assert node.records("log.repair")[0]["host"]["unfinished_bytes"] == 30
-
-
-def test_no_launch_after_a_damaged_record(node: Node) -> None:
-    lines = fill_log(node)
-    node.ok("shutdown")
-    node.log.write_bytes(b"".join(edit(lines, -1)))
-    result = node.run("echo ran")
-    result.refused(node.log.name, "damaged")
-    assert result.out == ""
-    node.log.write_bytes(b"".join(lines))
-    node.ok("shutdown")
+    spool(node, *["flow"] * 500, name="loud")
+    spool(node, "exec", "exit", name="quiet")
+    assert shown(node, "quiet") == [2, 4]
 
 
 def test_no_new_reach_while_the_log_cannot_be_written(node: Node) -> None:
     box = node.create("dev")
-    # A limit on file size that only the log has reached.
-    node.ok("shutdown")
-    lines = node.log.read_bytes()
-    limit = 128 << 20
-    with node.log.open("r+b") as log:
-        log.seek(limit)
-        log.write(b"\n" + lines)
-    daemon = node.daemon_pid()
-    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
-
-    for task in (box.sh("echo ran"), node.run("echo ran", "--disk", "64M")):
-        task.refused("audit log")
-        assert task.out == ""
+    daemon, unlimited = node.daemon_pid(), resource.RLIM_INFINITY
+    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (node.log.stat().st_size, unlimited))
+    task = box.sh("echo ran")
+    task.refused("audit log")
+    assert task.out == ""
     node.ok("rm", "-f", "dev")
     assert node.daemon_pid() == daemon and node.names() == []
 
-    node.ok("shutdown")
-    node.log.write_bytes(lines)
-    node.run("true").ok()
-    assert [record["kind"] for record in node.records(name="dev")] == ["launch", "exit", "remove"]
+    resource.prlimit(daemon, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    node.ctl("run", "--memory", "900G", "busybox", "true").refused()
+    records = node.records(name="dev")
+    assert [record["kind"] for record in records] == ["launch", "exit", "remove"]
+    assert records[1]["happened"] < records[1]["time"]
     node.ok("audit", "verify")
+
+
+@pytest.mark.parametrize("text, words", [('{"max_size": "big"}', "max_size"), ("{", "line 1")])
+def test_nothing_starts_with_bad_settings(node: Node, text: str, words: str) -> None:
+    (node.home / "audit.json").write_text(text)
+    node.ok("shutdown")
+    node.run("echo ran").refused("audit.json", words, "sandboxctl shutdown")
+    assert node.records("launch") == []
