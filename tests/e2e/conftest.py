@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "rig")
+pytest_plugins = ["engine_fixtures"]
 
 import roots  # noqa: E402
 from archives import BUILD  # noqa: E402
