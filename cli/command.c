@@ -18,6 +18,14 @@ char *command_path(const char *collection, const char *name, const char *suffix)
 	return xasprintf("/v1/%s/%s%s", collection, encoded, suffix);
 }
 
+void command_show_message(json_object *message)
+{
+	if (streq(json_get_string(message, "op", ""), "notice"))
+		show_notice(message);
+	else
+		show_progress(message);
+}
+
 int command_call_slowly(const char *method, const char *path, json_object *body,
 			json_object **result, struct error *err)
 {
@@ -27,7 +35,7 @@ int command_call_slowly(const char *method, const char *path, json_object *body,
 
 	while (outcome == 0 && (outcome = channel_receive(&channel, &message, err)) == 0 &&
 	       !streq(message.op, "reply"))
-		show_progress(message.body);
+		command_show_message(message.body);
 	show_progress(NULL);
 	if (outcome == -EPIPE)
 		return error_wrap(err, "no reply from the daemon");

@@ -27,12 +27,15 @@ extern const struct command command_grant, command_revoke, command_volume_ls, co
 extern const struct command command_policy_check, command_policy_explain, command_policy_suggest;
 extern const struct command command_audit_show, command_audit_follow, command_audit_verify,
 	command_audit_head, command_audit_key, command_audit_export;
+extern const struct command command_stats, command_update, command_renew, command_metrics;
 extern const struct command command_setup, command_doctor, command_shutdown;
 
 extern const struct option_spec json_option[], list_options[];
 
 /* "/v1/COLLECTION/NAME" and then the suffix. */
 NEVER_NULL char *command_path(const char *collection, const char *name, const char *suffix);
+/* Shows a session's "notice" or "progress". */
+void command_show_message(json_object *message);
 /* A call that may be slow: shows its progress, and is cancelled if we are interrupted. */
 int command_call_slowly(const char *method, const char *path, json_object *body,
 			json_object **result, struct error *err);

@@ -1,4 +1,5 @@
 /* The policy commands. */
+#include "cli/ceilings.h"
 #include "cli/command.h"
 #include "cli/request.h"
 #include "cli/show.h"
@@ -99,7 +100,7 @@ const struct command command_policy_explain = {
 	.summary =
 		"Say why each part of a launch would be allowed or denied; exit 1 if any is denied",
 	.examples = "  sandboxctl policy explain --mount /etc:/etc --memory 64G\n",
-	.options = { grant_options, policy_options, json_option },
+	.options = { grant_options, policy_options, ceiling_options, json_option },
 	.run = explain,
 };
 

@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <sys/ioctl.h>
 
+#include "cli/ceilings.h"
 #include "common/strv.h"
 #include "common/terminal.h"
 #include "policy/config.h"
@@ -25,16 +26,12 @@ const struct option_spec grant_options[] = {
 	{ NULL },
 };
 
-/* These but "policy", and the grants, are the flags of launch_policy_from_flag. */
+/* These but "policy", the grants and the ceilings are the flags of launch_policy_from_flag. */
 const struct option_spec policy_options[] = {
 	{ "workspace", 0, "DIR",
 	  "Give it a private copy of a project at /workspace; see diff, apply" },
 	{ "volume", 0, "NAME:DST", "Attach a disk that outlives it" },
 	{ "policy", 0, "FILE", "Take grants and ceilings from a file; flags add to it" },
-	{ "memory", 'm', "SIZE", "Memory for the guest and its VMM together (default: 512M)" },
-	{ "cpus", 0, "N", "CPUs, such as 2 or 0.5 (default: 1)" },
-	{ "disk", 0, "SIZE", "Room for all that the guest writes (default: 4G)" },
-	{ "timeout", 0, "TIME", "End the sandbox after this long, such as 60s" },
 	{ NULL },
 };
 
@@ -101,6 +98,7 @@ int request_policy(const struct options *options, struct launch_policy *policy, 
 			return -err->code;
 	for (const struct option_use *use = options->uses; use < end; use++)
 		if ((request_is_in(grant_options, use->name) ||
+		     request_is_in(ceiling_options, use->name) ||
 		     request_is_in(policy_options, use->name)) &&
 		    !streq(use->name, "policy") &&
 		    launch_policy_from_flag(use->name, use->value, &paths, policy, err) < 0)

@@ -1,4 +1,5 @@
 /* The commands that start a process: run, create and exec. */
+#include "cli/ceilings.h"
 #include "cli/changes.h"
 #include "cli/command.h"
 #include "cli/request.h"
@@ -15,17 +16,11 @@ static int report_exit(json_object *exit, struct error *err)
 		return -err->code;
 	if (streq(cause, "memory"))
 		show_note("the task ran out of memory; give it more with --memory");
+	else if (streq(cause, "disk"))
+		show_note("the task failed with its disk full; give it more with --disk");
 	else if (streq(cause, "timeout"))
 		show_note("the sandbox reached its --timeout");
 	return (int)json_get_int(exit, "code", EXIT_OURS);
-}
-
-static void on_message(json_object *message)
-{
-	if (streq(json_get_string(message, "op", ""), "notice"))
-		show_notice(message);
-	else
-		show_progress(message);
 }
 
 static int run_attached(const char *path, json_object *body, const struct options *options,
@@ -40,7 +35,7 @@ static int run_attached(const char *path, json_object *body, const struct option
 		.terminal = terminal ? terminal_find() : -1,
 		.interactive = true,
 		.disarm = !terminal,
-		.notice = on_message,
+		.notice = command_show_message,
 	};
 	int result =
 		client_session("POST", path, body, &channel, err) ?: session_attach(&session, err);
@@ -60,12 +55,13 @@ static int run_attached(const char *path, json_object *body, const struct option
 
 static int run(const struct options *options, struct error *err)
 {
+	autofree char *path = ceilings_launch_path("/v1/runs", options);
 	autojson json_object *plan = NULL;
 
 	if (request_plan(options, &plan, err) < 0)
 		return -err->code;
 	json_set_bool(plan, "sealed", true);
-	return run_attached("/v1/runs", plan, options, err);
+	return run_attached(path, plan, options, err);
 }
 
 static const struct option_spec run_options[] = {
@@ -81,8 +77,8 @@ const struct command command_run = {
 		    "  sandboxctl run --workspace . py python3 fix.py\n"
 		    "  sandboxctl run -it --memory 256M busybox sh\n"
 		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
-	.options = { stdio_options, process_options, grant_options, policy_options, launch_options,
-		     run_options },
+	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
+		     launch_options, wait_option, run_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,
@@ -91,6 +87,7 @@ const struct command command_run = {
 
 static int create(const struct options *options, struct error *err)
 {
+	autofree char *path = ceilings_launch_path("/v1/sandboxes", options);
 	autojson json_object *plan = NULL;
 	autojson json_object *sandbox = NULL;
 
@@ -98,7 +95,7 @@ static int create(const struct options *options, struct error *err)
 		return -err->code;
 	json_set_bool(plan, "keep", true);
 	json_set_bool(plan, "sealed", options_has(options, "sealed"));
-	if (command_call_slowly("POST", "/v1/sandboxes", plan, &sandbox, err) < 0)
+	if (command_call_slowly("POST", path, plan, &sandbox, err) < 0)
 		return -err->code;
 	JSON_FOREACH(grant, json_get(sandbox, "grants"))
 		show_published(grant.value);
@@ -117,8 +114,8 @@ const struct command command_create = {
 	.summary = "Start a sandbox that stays up for exec, or for as long as its command runs",
 	.examples = "  sandboxctl create --name dev busybox\n"
 		    "  sandboxctl create --name web py python3 -m http.server\n",
-	.options = { process_options, grant_options, policy_options, launch_options,
-		     create_options },
+	.options = { process_options, grant_options, policy_options, ceiling_options,
+		     launch_options, wait_option, create_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,

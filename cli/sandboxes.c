@@ -1,6 +1,7 @@
 /* The commands that look at sandboxes, and stop, start and remove them. */
 #include <inttypes.h>
 
+#include "cli/ceilings.h"
 #include "cli/command.h"
 #include "cli/show.h"
 #include "common/output.h"
@@ -86,7 +87,7 @@ static int print_logs(const char *name, uint64_t *offset, struct error *err)
 
 	if (client_stream("GET", path, NULL, &channel, &head, err) < 0)
 		return -err->code;
-	if (file_read_fd(channel.fd, 4 * OUTPUT_KEPT, log) < 0)
+	if (file_read_fd(channel.fd, 2 * OUTPUT_MOST_KEPT, log) < 0)
 		return error_sys(err, "cannot read the log");
 
 	autofree char *header = client_header(head, OUTPUT_OFFSET_HEADER);
@@ -181,7 +182,8 @@ const struct command command_stop = {
 
 static int start(const struct options *options, struct error *err)
 {
-	autofree char *path = command_path("sandboxes", options->args[0], "/start");
+	autofree char *suffix = ceilings_launch_path("/start", options);
+	autofree char *path = command_path("sandboxes", options->args[0], suffix);
 	autojson json_object *sandbox = NULL;
 
 	if (command_call_slowly("POST", path, NULL, &sandbox, err) < 0)
@@ -207,6 +209,7 @@ const struct command command_start = {
 	.arguments = "NAME",
 	.summary = "Start a stopped sandbox again, with its files and the grants that it last had",
 	.examples = "  sandboxctl start dev\n",
+	.options = { wait_option },
 	.least_args = 1,
 	.most_args = 1,
 	.run = start,

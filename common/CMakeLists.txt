@@ -5,6 +5,7 @@ list(TRANSFORM portable PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(COMMON_PORTABLE_SOURCES ${portable} PARENT_SCOPE)
 
 sandboxd_library(common
-  SOURCES ${portable} cgroup.c channel.c client.c filter.c handover.c helper.c home.c host.c job.c json.c json_check.c
-    json_error.c landlock.c moment.c options.c session.c spawn.c spool.c terminal.c units.c x86.c
+  SOURCES ${portable} cgroup.c cgroup_usage.c channel.c client.c filter.c handover.c helper.c home.c
+    host.c job.c json.c json_check.c json_error.c landlock.c moment.c options.c pace.c
+    session.c spawn.c spool.c terminal.c units.c x86.c
   LINK PkgConfig::JSONC PkgConfig::SECCOMP)

@@ -8,13 +8,13 @@
 
 #include "common/file.h"
 #include "common/strv.h"
+#include "common/units.h"
 
 #define MOUNT "/sys/fs/cgroup"
-#define PERIOD_US 100000
 /* Threads of the VMM and processes of the brokers, not the guest's processes. */
 #define MAX_TASKS 1024
 
-static const char *const controllers[] = { "memory", "cpu", "cpuacct", "pids" };
+static const char *const controllers[] = { "memory", "cpu", "cpuacct", "pids", "blkio" };
 
 /* Our cgroup in the hierarchy with this controller; "" names the unified one. */
 static char *own_path(const char *controller)
@@ -74,6 +74,8 @@ int cgroup_locate(const char *path, struct cgroup *cgroup, struct error *err)
 
 		if (statfs(parent, &filesystem) < 0 || access(parent, W_OK) < 0 ||
 		    filesystem.f_type != (v2 ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC)) {
+			if (i == CGROUP_IO)
+				break;
 			cgroup_free(cgroup);
 			return error_set(err, ENODEV,
 					 "%s is not a cgroup that this user may write to", parent);
@@ -93,7 +95,7 @@ void cgroup_free(struct cgroup *cgroup)
 /* On v2, each ancestor must pass a controller down. The writes that follow show if one did not. */
 static void pass_controllers_down(const char *folder)
 {
-	static const char *const wanted[] = { "+memory", "+cpu", "+pids" };
+	static const char *const wanted[] = { "+memory", "+cpu", "+pids", "+io" };
 
 	for (const char *slash = folder + strlen(MOUNT); slash; slash = strchr(slash + 1, '/')) {
 		autofree char *file =
@@ -104,27 +106,55 @@ static void pass_controllers_down(const char *folder)
 	}
 }
 
+static int write_limit(const char *folder, const char *name, uint64_t value, struct error *err)
+{
+	autofree char *file = xasprintf("%s/%s", folder, name);
+
+	if (file_printf(AT_FDCWD, file, "%" PRIu64, value) < 0)
+		return error_sys(err, "cannot set %s", file);
+	return 0;
+}
+
+/* A kernel may be built without swap. */
+static int write_swap_limit(const char *folder, const char *name, uint64_t value, struct error *err)
+{
+	int result = write_limit(folder, name, value, err);
+
+	return result == -ENOENT ? 0 : result;
+}
+
+static int set_memory(const struct cgroup *cgroup, uint64_t memory, struct error *err)
+{
+	const char *folder = cgroup->folders[CGROUP_MEMORY];
+
+	if (cgroup->version == 2)
+		return write_swap_limit(folder, "memory.swap.max", 0, err)
+			       ?: write_limit(folder, "memory.max", memory, err);
+
+	/* The limit with swap may never be the lower one, so when they rise it goes first. */
+	int result = write_limit(folder, "memory.limit_in_bytes", memory, err);
+	if (result < 0 && result != -EINVAL)
+		return result;
+	if (write_swap_limit(folder, "memory.memsw.limit_in_bytes", memory, err) < 0)
+		return -err->code;
+	return result < 0 ? write_limit(folder, "memory.limit_in_bytes", memory, err) : 0;
+}
+
+static int set_cpu(const struct cgroup *cgroup, uint64_t millicpus, struct error *err)
+{
+	autofree char *file = xasprintf("%s/cpu.max", cgroup->folders[CGROUP_CPU]);
+	uint64_t quota = millicpus * CGROUP_PERIOD_US / 1000;
+
+	if (cgroup->version == 1)
+		return write_limit(cgroup->folders[CGROUP_CPU], "cpu.cfs_quota_us", quota, err);
+	if (file_printf(AT_FDCWD, file, "%" PRIu64 " %d", quota, CGROUP_PERIOD_US) < 0)
+		return error_sys(err, "cannot set %s", file);
+	return 0;
+}
+
 int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
 		  struct error *err)
 {
-	const struct {
-		size_t controller;
-		const char *file[2]; /* on v1 and on v2 */
-		uint64_t value[2];
-		bool optional; /* a kernel may be built without swap */
-	} limits[] = {
-		{ CGROUP_MEMORY, { "memory.limit_in_bytes", "memory.max" }, { memory, memory } },
-		{ CGROUP_MEMORY,
-		  { "memory.memsw.limit_in_bytes", "memory.swap.max" },
-		  { memory, 0 },
-		  true },
-		{ CGROUP_CPU,
-		  { "cpu.cfs_quota_us", "cpu.max" },
-		  { millicpus * PERIOD_US / 1000, millicpus * PERIOD_US / 1000 } },
-		{ CGROUP_PIDS, { "pids.max", "pids.max" }, { MAX_TASKS, MAX_TASKS } },
-	};
-	int column = cgroup->version - 1;
-
 	STRV_FOREACH(folder, cgroup->folders) {
 		autoclose int fd = file_make_folder(AT_FDCWD, *folder, 0755, err);
 
@@ -133,16 +163,28 @@ int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicp
 	}
 	if (cgroup->version == 2)
 		pass_controllers_down(cgroup->folders[0]);
+	if (set_memory(cgroup, memory, err) < 0 || set_cpu(cgroup, millicpus, err) < 0)
+		return -err->code;
+	return write_limit(cgroup->folders[CGROUP_PIDS], "pids.max", MAX_TASKS, err);
+}
 
-	for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
-		autofree char *file = xasprintf("%s/%s", cgroup->folders[limits[i].controller],
-						limits[i].file[column]);
+int cgroup_set_limits(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
+		      struct error *err)
+{
+	if (cgroup->version == 0)
+		return error_set(err, ENOTSUP, "there is no cgroup");
+	if (memory) {
+		struct cgroup_usage usage = cgroup_read_usage(cgroup);
+		int64_t held = usage.memory - MAX(usage.memory_cache, 0);
 
-		if (file_printf(AT_FDCWD, file, "%" PRIu64, limits[i].value[column]) < 0 &&
-		    !(limits[i].optional && errno == ENOENT))
-			return error_sys(err, "cannot set %s", file);
+		/* Where v1 would refuse, v2 would kill. */
+		if (held > (int64_t)memory)
+			return error_set(err, EBUSY, "%s of memory is in use",
+					 units_size(held).text);
+		if (set_memory(cgroup, memory, err) < 0)
+			return -err->code;
 	}
-	return 0;
+	return millicpus ? set_cpu(cgroup, millicpus, err) : 0;
 }
 
 int cgroup_join(const struct cgroup *cgroup, struct error *err)
@@ -158,37 +200,6 @@ int cgroup_join(const struct cgroup *cgroup, struct error *err)
 			break;
 	}
 	return 0;
-}
-
-static int64_t read_figure(const char *folder, const char *name, const char *label, int64_t divisor)
-{
-	autofree char *file = xasprintf("%s/%s", folder, name);
-	autobuf struct buf text = { 0 };
-	struct error err;
-	const char *at = file_read(AT_FDCWD, file, MIB, &text, &err) < 0
-				 ? NULL
-				 : strstr(buf_text(&text), label);
-
-	return at ? strtoll(at + strlen(label), NULL, 10) / divisor : -1;
-}
-
-struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
-{
-	const char *memory = cgroup->folders[CGROUP_MEMORY], *cpu = cgroup->folders[CGROUP_CPUACCT];
-
-	if (cgroup->version == 0)
-		return (struct cgroup_usage){ -1, -1, -1 };
-	if (cgroup->version == 1)
-		return (struct cgroup_usage){
-			.memory_peak = read_figure(memory, "memory.max_usage_in_bytes", "", 1),
-			.cpu_ms = read_figure(cpu, "cpuacct.usage", "", 1000000),
-			.oom_kills = read_figure(memory, "memory.oom_control", "\noom_kill ", 1),
-		};
-	return (struct cgroup_usage){
-		.memory_peak = read_figure(memory, "memory.peak", "", 1),
-		.cpu_ms = read_figure(cpu, "cpu.stat", "usage_usec ", 1000),
-		.oom_kills = read_figure(memory, "memory.events", "\noom_kill ", 1),
-	};
 }
 
 int cgroup_remove(char *const *folders, struct error *err)

@@ -8,6 +8,7 @@ enum cgroup_controller {
 	CGROUP_CPU,
 	CGROUP_CPUACCT,
 	CGROUP_PIDS,
+	CGROUP_IO, /* only for its figures, so a host may lack it */
 	CGROUP_CONTROLLERS
 };
 
@@ -16,9 +17,18 @@ struct cgroup {
 	char *folders[CGROUP_CONTROLLERS + 1]; /* a vector; the same folder throughout on v2 */
 };
 
+/* Each is -1 where the kernel does not say, and a limit also where there is none. */
 struct cgroup_usage {
-	int64_t memory_peak, cpu_ms, oom_kills; /* -1 where the kernel does not say */
+	int64_t cpu_us, cpu_user_us, cpu_system_us;
+	int64_t periods, throttled_periods, throttled_us;
+	int64_t memory, memory_peak, memory_limit;
+	int64_t memory_cache; /* the part of `memory` that is files, and can be reclaimed */
+	int64_t oom_kills;
+	int64_t pids, pids_limit;
+	int64_t io_read_bytes, io_written_bytes, io_reads, io_writes; /* that reached a device */
 };
+
+#define CGROUP_PERIOD_US 100000
 
 /*
  * Works out the folders, and creates nothing. An absolute path starts at the root of each
@@ -30,8 +40,13 @@ void cgroup_free(struct cgroup *cgroup);
 
 int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
 		  struct error *err);
+/* Zero leaves a limit as it is. Less memory than is in use gives -EBUSY, and changes nothing. */
+int cgroup_set_limits(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
+		      struct error *err);
 /* Moves the calling process in. It must have one thread. */
 int cgroup_join(const struct cgroup *cgroup, struct error *err);
 struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup);
+/* Only its `cpu_us`, which is much cheaper. */
+int64_t cgroup_read_cpu(const struct cgroup *cgroup);
 /* Waits a little for processes that are still exiting. */
 int cgroup_remove(char *const *folders, struct error *err);

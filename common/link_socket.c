@@ -10,6 +10,20 @@
 #define PREFIX sizeof(uint16_t)
 
 static unsigned wide_count;
+static const struct link_socket_gate *gate;
+
+void link_socket_set_gate(const struct link_socket_gate *new_gate)
+{
+	gate = new_gate;
+}
+
+/* Zero until there is a socket, and while the gate is shut. */
+static size_t may_pass(struct link_socket *end, unsigned direction, size_t size)
+{
+	if (!end->watch.active)
+		return 0;
+	return gate ? gate->allow(end, direction, size) : size;
+}
 
 static struct link_socket *end_of(struct link_stream *stream)
 {
@@ -46,9 +60,11 @@ static ssize_t fail_once_read(struct link_socket *end)
 	return not_now();
 }
 
-static ssize_t tally(struct link_socket *end, uint64_t *total, ssize_t count)
+static ssize_t tally(struct link_socket *end, unsigned direction, ssize_t count)
 {
-	*total += MAX(count, 0);
+	*(direction == LINK_SEND ? &end->bytes_read : &end->bytes_written) += MAX(count, 0);
+	if (count >= 0 && gate)
+		gate->spend(end, direction, count);
 	if (count >= 0 && end->datagrams)
 		end->active_at = loop_now();
 	return count;
@@ -58,22 +74,27 @@ static ssize_t note_read(struct link_socket *end, ssize_t count)
 {
 	if ((count < 0 && errno != EAGAIN) || (count == 0 && end->failure.active))
 		return fail_now(end);
-	return tally(end, &end->bytes_read, count);
+	return tally(end, LINK_SEND, count);
 }
 
 static ssize_t read_bytes(struct link_stream *stream, void *data, size_t size)
 {
 	struct link_socket *end = end_of(stream);
 
-	return end->watch.active ? note_read(end, read(end->watch.fd, data, size)) : not_now();
+	size = may_pass(end, LINK_SEND, size);
+	return size ? note_read(end, read(end->watch.fd, data, size)) : not_now();
 }
 
 /* The link calls this only after a large read, so there is a socket. */
 static ssize_t splice_bytes(struct link_stream *stream, int pipe, size_t size)
 {
 	struct link_socket *end = end_of(stream);
-	ssize_t count = splice(end->watch.fd, NULL, pipe, NULL, size, SPLICE_F_NONBLOCK);
 
+	size = may_pass(end, LINK_SEND, size);
+	if (size == 0)
+		return not_now();
+
+	ssize_t count = splice(end->watch.fd, NULL, pipe, NULL, size, SPLICE_F_NONBLOCK);
 	if (count != 0)
 		return note_read(end, count);
 	/* Splicing also stops at urgent data, so only a read can tell that this is the end. */
@@ -85,11 +106,11 @@ static ssize_t write_bytes(struct link_stream *stream, const void *data, size_t 
 {
 	struct link_socket *end = end_of(stream);
 
-	if (!end->watch.active)
+	size = may_pass(end, LINK_RECEIVE, size);
+	if (size == 0)
 		return not_now();
 
-	ssize_t count =
-		tally(end, &end->bytes_written, send(end->watch.fd, data, size, MSG_NOSIGNAL));
+	ssize_t count = tally(end, LINK_RECEIVE, send(end->watch.fd, data, size, MSG_NOSIGNAL));
 	return count < 0 && errno != EAGAIN ? fail_once_read(end) : count;
 }
 
@@ -97,12 +118,12 @@ static ssize_t read_datagrams(struct link_stream *stream, void *data, size_t siz
 {
 	struct link_socket *end = end_of(stream);
 
-	if (!end->watch.active)
+	if (end->leaving.length == 0 && !may_pass(end, LINK_SEND, size))
 		return not_now();
 	if (end->leaving.length == 0) {
 		char payload[UINT16_MAX];
-		ssize_t count = tally(end, &end->bytes_read,
-				      recv(end->watch.fd, payload, sizeof payload, 0));
+		ssize_t count =
+			tally(end, LINK_SEND, recv(end->watch.fd, payload, sizeof payload, 0));
 
 		if (count < 0)
 			return errno == EAGAIN ? -1 : fail_now(end);
@@ -132,7 +153,7 @@ static ssize_t write_datagrams(struct link_stream *stream, const void *data, siz
 	struct link_socket *end = end_of(stream);
 	struct buf *datagram = &end->arriving;
 
-	if (!end->watch.active)
+	if (datagram->length == 0 && !may_pass(end, LINK_RECEIVE, size))
 		return not_now();
 	size = MIN(size, size_of_first(datagram) - datagram->length);
 	buf_add(datagram, data, size);
@@ -141,7 +162,7 @@ static ssize_t write_datagrams(struct link_stream *stream, const void *data, siz
 
 	/* As on any network, a datagram for which there is no room is lost. */
 	ssize_t count = send(end->watch.fd, datagram->data + PREFIX, datagram->length - PREFIX, 0);
-	if (tally(end, &end->bytes_written, count) < 0 && errno == ECONNREFUSED)
+	if (tally(end, LINK_RECEIVE, count) < 0 && errno == ECONNREFUSED)
 		fail_now(end);
 	buf_free(datagram);
 	return (ssize_t)size;
@@ -230,6 +251,8 @@ bool link_socket_expects_data(const struct link_socket *end)
 
 void link_socket_close(struct link_socket *end)
 {
+	if (gate)
+		gate->forget(end);
 	link_stream_close(&end->stream);
 	loop_close(&end->watch);
 	loop_cancel(&end->failure);

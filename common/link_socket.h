@@ -26,7 +26,21 @@ struct link_socket {
 	struct timer failure;
 	struct buf arriving, leaving; /* part of a datagram, in each direction */
 	bool wide;
+
+	/* The gate's own. */
+	unsigned gated;
+	TAILQ_ENTRY(link_socket) gate_entry[2];
 };
+
+/* Sees all that passes on any socket of this process, in the directions of its stream. */
+struct link_socket_gate {
+	/* How much of `size` may pass now. After zero, it must wake the stream. */
+	size_t (*allow)(struct link_socket *end, unsigned direction, size_t size);
+	void (*spend)(const struct link_socket *end, unsigned direction, size_t size);
+	void (*forget)(struct link_socket *end);
+};
+
+void link_socket_set_gate(const struct link_socket_gate *new_gate);
 
 /* Until a socket is attached, what arrives waits. */
 void link_socket_open(struct link *link, struct link_socket *end, uint32_t id);

@@ -8,7 +8,7 @@
 
 #include "common/error.h"
 
-#define OPTION_MAX_GROUPS 6
+#define OPTION_MAX_GROUPS 12
 
 /* A group of these ends with a NULL name. */
 struct option_spec {

@@ -10,8 +10,8 @@
 #define OUTPUT_VERSION 1
 /* In a reply that holds records: the offset of the first. */
 #define OUTPUT_OFFSET_HEADER "Sandboxd-Offset"
-/* At least this much of the latest output is kept, and at most twice as much. */
-#define OUTPUT_KEPT (4 * MIB)
+/* The highest ceiling on the output that is kept. */
+#define OUTPUT_MOST_KEPT (64 * MIB)
 
 struct output_header {
 	uint64_t version;

@@ -1,9 +1,9 @@
 add_subdirectory(audit)
 
 sandboxd_program(sandboxd
-  SOURCES main.c node.c worker.c
+  SOURCES ledger.c main.c metrics.c node.c worker.c
     api/changes.c api/grants.c api/http.c api/images.c api/logs.c api/node.c api/policy.c
-    api/request.c api/routes.c api/sandboxes.c api/volumes.c
+    api/request.c api/routes.c api/sandboxes.c api/stats.c api/update.c api/volumes.c
     api/audit.c
     sandbox/disk.c sandbox/end.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c

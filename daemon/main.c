@@ -15,6 +15,7 @@
 #include "daemon/api/http.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
+#include "daemon/ledger.h"
 #include "daemon/sandbox/recover.h"
 #include "images/store.h"
 
@@ -125,6 +126,7 @@ static void on_recovered(void)
 {
 	struct error err;
 
+	ledger_rebuild();
 	if (http_serve(listener, &err) < 0) {
 		error_print(&err);
 		exit(EXIT_FAILURE);

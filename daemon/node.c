@@ -1,6 +1,7 @@
 #include "daemon/node.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/sysinfo.h>
 
 #include "common/strv.h"
@@ -42,6 +43,22 @@ struct host {
 	struct node_facts facts;
 };
 
+static uint64_t size_of_filesystem(const char *path)
+{
+	struct statvfs status;
+
+	return statvfs(path, &status) < 0 ? 0 : status.f_blocks * status.f_frsize;
+}
+
+static uint64_t most_open_files(void)
+{
+	autobuf struct buf text = { 0 };
+	struct error err;
+
+	file_read(AT_FDCWD, "/proc/sys/fs/file-max", KIB, &text, &err);
+	return strtoull(buf_text(&text), NULL, 10);
+}
+
 static void learn_host(struct host *host)
 {
 	host->file = xasprintf("%s/node-policy.json", sandboxd.home.config);
@@ -55,6 +72,8 @@ static void learn_host(struct host *host)
 		.own_paths = host->own,
 		.memory = (uint64_t)get_phys_pages() * getpagesize(),
 		.cpus = get_nprocs(),
+		.disk = size_of_filesystem(sandboxd.sandboxes),
+		.descriptors = most_open_files(),
 	};
 }
 
@@ -188,7 +207,7 @@ int node_admit_write(const char *folder, struct error *err)
 	return policy_admit_path(node, folder, true, err);
 }
 
-int node_admit(struct launch_policy *launch, json_object **network, struct error *err)
+int node_admit(struct launch_policy *launch, bool engine, json_object **network, struct error *err)
 {
 	autonode struct node_policy *node = NULL;
 
@@ -199,6 +218,7 @@ int node_admit(struct launch_policy *launch, json_object **network, struct error
 		if (resolve_grant(&launch->grants[i], err) < 0)
 			return -err->code;
 	*network = node_network_to_json(node_policy_network(node));
-	node_policy_fill_defaults(node, &launch->ceilings);
+	(engine ? node_policy_fill_engine_defaults : node_policy_fill_defaults)(node,
+										&launch->ceilings);
 	return policy_admit(node, launch, err);
 }

@@ -14,7 +14,7 @@ int node_check_file(const struct policy_check_request *request, json_object **ou
  * Resolves the launch's host paths, fills in the default ceilings, and admits it or not. `network`
  * gets the node's settings for its shim.
  */
-int node_admit(struct launch_policy *launch, json_object **network, struct error *err);
+int node_admit(struct launch_policy *launch, bool engine, json_object **network, struct error *err);
 /* For the folder that an engine gives as a container's root. */
 int node_admit_root(const char *root, struct error *err);
 /* As policy_admit_image. */

@@ -23,13 +23,9 @@ int admit_ceiling(const struct node_policy *node, const struct ceiling *ceiling,
 	uint64_t most = ceiling_get(ceiling, &node->maximum);
 	struct units_text limit = quantity->format(most);
 
-	if (amount < ceiling->floor) {
-		limit = quantity->format(ceiling->floor);
-		ruling->rule = "minimum";
-		error_set(&ruling->why, EPERM, "the least that can be enforced is %s", limit.text);
-		return error_hint(&ruling->why, "ask for --%s %s or more", ceiling->name,
-				  limit.text);
-	}
+	ruling->rule = amount < ceiling->floor ? "minimum" : "maximum";
+	if (ceiling_check(ceiling, amount, &ruling->why) < 0)
+		return -EPERM;
 	ruling->rule = "maximum";
 	if (!core_within_limit(amount, most)) {
 		autojson json_object *wanted = quantity_to_json(quantity, amount);
@@ -105,22 +101,47 @@ int policy_admit_path(const struct node_policy *node, const char *path, bool wri
 	return error_wrap(err, "cannot %s %s", writable ? "write to" : "use", path);
 }
 
+/* Only those that are given. */
+static int admit_ceilings(const struct node_policy *node, const struct ceilings *ceilings,
+			  struct error *err)
+{
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
+		uint64_t amount = ceiling_get(ceiling, ceilings);
+		struct ruling ruling = { 0 };
+
+		if (amount && admit_ceiling(node, ceiling, amount, &ruling) < 0) {
+			*err = ruling.why;
+			return error_wrap(err, "cannot set %s to %s", ceiling->name,
+					  ceiling->quantity->format(amount).text);
+		}
+	}
+	return 0;
+}
+
+int policy_admit_update(const struct node_policy *node, const struct launch_policy *launch,
+			const struct ceilings *changes, struct error *err)
+{
+	if (admit_ceilings(node, changes, err) < 0)
+		return -err->code;
+	/* A grant may have been admitted only because the timeout would end it. */
+	for (size_t i = 0; changes->timeout_ms && node->max_lifetime_ms && i < launch->grant_count;
+	     i++)
+		if (admit_one(node, &launch->grants[i], changes->timeout_ms, err) < 0)
+			return error_wrap(err, "cannot set timeout to %s",
+					  units_duration(changes->timeout_ms).text);
+	return 0;
+}
+
 int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
 		 struct error *err)
 {
 	struct ceilings ceilings = launch->ceilings;
 	struct ruling ruling = { 0 };
 
+	/* Whatever has a maximum has a default, so what stays zero may be unlimited. */
 	node_policy_fill_defaults(node, &ceilings);
-	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
-		uint64_t amount = ceiling_get(ceiling, &ceilings);
-
-		if (admit_ceiling(node, ceiling, amount, &ruling) < 0) {
-			*err = ruling.why;
-			return error_wrap(err, "cannot set %s to %s", ceiling->name,
-					  ceiling->quantity->format(amount).text);
-		}
-	}
+	if (admit_ceilings(node, &ceilings, err) < 0)
+		return -err->code;
 	if (launch->workspace && admit_workspace(node, launch->workspace, &ruling) < 0) {
 		*err = ruling.why;
 		return error_wrap(err, "cannot use %s as a workspace", launch->workspace);

@@ -41,7 +41,7 @@ static uint64_t explain_ceilings(json_object *report, const struct node_policy *
 	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		uint64_t amount = ceiling_get(ceiling, &given);
 		autofree char *request =
-			amount ? flag_text(ceiling->name, ceiling->quantity->format(amount).text)
+			amount ? flag_text(ceiling->flag, ceiling->quantity->format(amount).text)
 			       : xasprintf("no %s", ceiling->name);
 		struct ruling ruling = { 0 };
 		int result = admit_ceiling(node, ceiling, amount, &ruling);

@@ -13,12 +13,19 @@
 	(LAUNCH_MAX_MOUNTS + LAUNCH_MAX_ALLOWS + LAUNCH_MAX_SECRETS + LAUNCH_MAX_PUBLISHED)
 #define LAUNCH_MAX_VOLUMES 4
 
-/* Zero means "not asked for": the node's default applies. */
+/* Zero means "not asked for": the node's default applies. If that is zero too, there is none. */
 struct ceilings {
 	uint64_t memory; /* bytes, for the guest and its VMM together */
 	uint64_t millicpus;
-	uint64_t disk;       /* bytes of scratch disk */
-	uint64_t timeout_ms; /* wall time; zero after defaults means none */
+	uint64_t disk;                      /* bytes of scratch disk */
+	uint64_t timeout_ms;                /* wall time */
+	uint64_t disk_iops, disk_bandwidth; /* a second, reads and writes together */
+	uint64_t mount_bytes, mount_files;  /* written and created, on all mounts together */
+	uint64_t net_bandwidth;             /* bytes a second, each way */
+	uint64_t connections;               /* at once */
+	uint64_t output_kept;               /* bytes */
+	uint64_t record_rate;               /* a second, that the guest causes */
+	uint64_t lease_ms;                  /* wall time with no word from an owner */
 };
 
 enum grant_kind {
@@ -85,8 +92,7 @@ int launch_policy_from_json(json_object *object, const struct path_context *path
 /* The same for the bytes of a file as a person saved it. Errors name the line. */
 int launch_policy_from_text(const char *bytes, size_t length, const struct path_context *paths,
 			    struct launch_policy *policy, struct error *err);
-/* The same for one flag: "memory", "cpus", "disk", "timeout", "workspace", "volume" or a grant's.
- */
+/* The same for one flag: "workspace", "volume", a ceiling's or a grant's. */
 int launch_policy_from_flag(const char *flag, const char *value, const struct path_context *paths,
 			    struct launch_policy *policy, struct error *err);
 /* One policy gives one document, which launch_policy_from_json reads back exactly. */

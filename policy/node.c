@@ -8,9 +8,11 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },         { "version", JSON_ANY },   { "defaults", JSON_OBJECT },
-	{ "maximum", JSON_OBJECT },         { "paths", JSON_OBJECT },  { "network", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT }, { NULL },
+	{ "$schema", JSON_STRING },         { "version", JSON_ANY },
+	{ "defaults", JSON_OBJECT },        { "maximum", JSON_OBJECT },
+	{ "paths", JSON_OBJECT },           { "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT },
+	{ "capacity", JSON_OBJECT },        { NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -23,7 +25,6 @@ const struct json_key node_path_keys[] = {
 	{ NULL },
 };
 
-static const struct ceilings shipped_defaults = { 512 * MIB, 1000, 4 * GIB, 0 };
 #define SHIPPED_MAX_DISK (256 * GIB)
 
 static void add_rule(struct rule_list *list, const char *path, enum core_level level)
@@ -94,11 +95,15 @@ static int read_ceilings(json_object *section, struct ceilings *ceilings, struct
 			ceilings_from_json(section, ceilings, err) < 0))
 		return -err->code;
 	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
-		if (json_get(section, ceiling->name) &&
-		    ceiling_get(ceiling, ceilings) < ceiling->floor) {
-			error_set(err, EINVAL, "too small to be enforced");
-			error_hint(err, "write %s or more",
-				   ceiling->quantity->format(ceiling->floor).text);
+		uint64_t amount = ceiling_get(ceiling, ceilings);
+		bool low = amount < ceiling->floor;
+
+		if (json_get(section, ceiling->name) && ceiling_check(ceiling, amount, err) < 0) {
+			error_set(err, EINVAL, "too %s to be enforced", low ? "small" : "large");
+			error_hint(err, "write %s or %s",
+				   ceiling->quantity->format(low ? ceiling->floor : ceiling->roof)
+					   .text,
+				   low ? "more" : "less");
 			return config_blame_key(section, ceiling->name, err);
 		}
 	}
@@ -111,10 +116,11 @@ static int settle_defaults(struct node_policy *node, json_object *section, struc
 	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
 		uint64_t *usual = ceiling_slot(ceiling, &node->defaults);
 		uint64_t most = ceiling_get(ceiling, &node->maximum);
-		uint64_t shipped = ceiling_get(ceiling, &shipped_defaults);
+		bool for_engines = *usual || most || !ceiling->cumulative;
 
 		if (*usual == 0) {
-			*usual = core_within_limit(shipped, most) ? shipped : most;
+			*usual =
+				core_within_limit(ceiling->shipped, most) ? ceiling->shipped : most;
 		} else if (!core_within_limit(*usual, most)) {
 			error_set(err, EINVAL, "the default is above the maximum of %s",
 				  ceiling->quantity->format(most).text);
@@ -122,6 +128,7 @@ static int settle_defaults(struct node_policy *node, json_object *section, struc
 				   ceiling->name);
 			return config_blame_key(section, ceiling->name, err);
 		}
+		*ceiling_slot(ceiling, &node->engine_defaults) = for_engines ? *usual : 0;
 	}
 	return 0;
 }
@@ -223,6 +230,8 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 	    read_ceilings(json_get(object, "maximum"), &node->maximum, err) < 0 ||
 	    read_ceilings(json_get(object, "defaults"), &node->defaults, err) < 0 ||
 	    settle_defaults(node, json_get(object, "defaults"), err) < 0 ||
+	    capacity_from_json(json_get(object, "capacity"), facts, &node->maximum, &node->capacity,
+			       err) < 0 ||
 	    read_paths(node, json_get(object, "paths"), err) < 0 ||
 	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
 	    node_images_from_json(json_get(object, "images"), &node->images, err) < 0 ||
@@ -278,6 +287,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 	json_set_int(object, "version", NODE_VERSION);
 	ceilings_to_json(&node->defaults, json_set_object(object, "defaults"));
 	ceilings_to_json(&node->maximum, json_set_object(object, "maximum"));
+	json_set(object, "capacity", capacity_to_json(&node->capacity));
 
 	json_object *paths = json_set_object(object, "paths");
 	for (enum core_level level = CORE_NONE; level <= CORE_WRITE; level++) {
@@ -301,10 +311,23 @@ const struct node_network *node_policy_network(const struct node_policy *node)
 	return &node->network;
 }
 
+const struct capacity *node_policy_capacity(const struct node_policy *node)
+{
+	return &node->capacity;
+}
+
+static void fill(struct ceilings defaults, struct ceilings *ceilings)
+{
+	ceilings_merge(&defaults, ceilings);
+	*ceilings = defaults;
+}
+
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings)
 {
-	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
-		if (ceiling_get(ceiling, ceilings) == 0)
-			*ceiling_slot(ceiling, ceilings) = ceiling_get(ceiling, &node->defaults);
-	}
+	fill(node->defaults, ceilings);
+}
+
+void node_policy_fill_engine_defaults(const struct node_policy *node, struct ceilings *ceilings)
+{
+	fill(node->engine_defaults, ceilings);
 }

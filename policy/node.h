@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "policy/capacity.h"
 #include "policy/launch.h"
 #include "policy/node_images.h"
 #include "policy/node_network.h"
@@ -17,6 +18,8 @@ struct node_facts {
 	char *const *own_paths; /* sandboxd's state, settings, socket and programs */
 	uint64_t memory;        /* bytes */
 	uint64_t cpus;
+	uint64_t disk;        /* bytes of the filesystem that holds sandboxes; may be zero */
+	uint64_t descriptors; /* that the kernel allows in all; may be zero */
 };
 
 /* Reads a node policy as a person saved it. NULL bytes give the policy that ships. */
@@ -31,10 +34,17 @@ uint64_t node_policy_image_quota(const struct node_policy *node);
 
 /* Gives the node's default to each ceiling that was not asked for. */
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings);
+/* The same for an engine's container, which gets no cumulative ceiling that the operator did not
+ * set. */
+void node_policy_fill_engine_defaults(const struct node_policy *node, struct ceilings *ceilings);
+const struct capacity *node_policy_capacity(const struct node_policy *node);
 
 /* Refuses, with -EPERM, the rule and the way to change it, a launch that asks for more. */
 int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
 		 struct error *err);
+/* The same for new ceilings, those that are not zero, on a sandbox that was launched so. */
+int policy_admit_update(const struct node_policy *node, const struct launch_policy *launch,
+			const struct ceilings *changes, struct error *err);
 /* The same for a grant to a running sandbox. */
 int policy_admit_grant(const struct node_policy *node, const struct grant *grant,
 		       struct error *err);

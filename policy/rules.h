@@ -12,7 +12,8 @@ struct rule_list {
 
 /* Every path in it is normal. */
 struct node_policy {
-	struct ceilings defaults, maximum;
+	struct ceilings defaults, engine_defaults, maximum;
+	struct capacity capacity;
 	uint64_t max_lifetime_ms;
 
 	struct rule_list roots;  /* "read_write" and "read_only": the innermost decides */

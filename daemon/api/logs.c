@@ -39,7 +39,7 @@ static int64_t copy_records(int fd, uint64_t wanted, struct request_file *copy)
 	ssize_t count = lseek(copy->fd, 0, SEEK_SET) < 0
 				? -1
 				: sendfile(copy->fd, fd, &(off_t){ (off_t)first },
-					   MIN(end - first, 3 * OUTPUT_KEPT));
+					   MIN(end - first, OUTPUT_MOST_KEPT));
 	if (count < 0)
 		return -errno;
 	copy->size = count;

@@ -34,6 +34,12 @@ static const struct route routes[] = {
 	{ "POST", "/v1/sandboxes/*/stop", api_stop_sandbox },
 	{ "POST", "/v1/sandboxes/*/start", api_start_sandbox, SESSION_OPTIONAL },
 
+	{ "POST", "/v1/sandboxes/*/update", api_update_sandbox },
+	{ "POST", "/v1/sandboxes/*/renew", api_renew_lease },
+	{ "GET", "/v1/sandboxes/*/stats", api_read_sandbox_stats },
+	{ "GET", "/v1/stats", api_read_stats },
+	{ "GET", "/v1/metrics", api_read_metrics },
+
 	{ "GET", "/v1/sandboxes/*/grants", api_list_grants },
 	{ "POST", "/v1/sandboxes/*/grants", api_grant },
 	{ "POST", "/v1/sandboxes/*/revocations", api_revoke },

@@ -56,6 +56,12 @@ void api_read_logs(struct request *request);
 void api_stop_sandbox(struct request *request);
 void api_start_sandbox(struct request *request);
 
+void api_update_sandbox(struct request *request);
+void api_renew_lease(struct request *request);
+void api_read_sandbox_stats(struct request *request);
+void api_read_stats(struct request *request);
+void api_read_metrics(struct request *request);
+
 void api_list_grants(struct request *request);
 void api_grant(struct request *request);
 void api_revoke(struct request *request);

@@ -8,6 +8,7 @@
 #include "common/strv.h"
 #include "common/units.h"
 #include "daemon/audit/audit.h"
+#include "daemon/metrics.h"
 #include "daemon/sandbox/recover.h"
 #include "daemon/sandbox/shim.h"
 
@@ -173,6 +174,7 @@ void end_with_report(struct sandbox *sandbox, json_object *report, struct shim *
 	json_object_put(sandbox->exit);
 	sandbox->exit = report ?: json_object_new_object();
 	json_object_object_del(sandbox->exit, "version");
+	metrics_note_exit(sandbox->exit);
 	worker_start(&begin(sandbox, shim)->work, release, on_released);
 }
 

@@ -6,6 +6,7 @@
 #include "common/channel.h"
 #include "common/handover.h"
 #include "daemon/audit/audit.h"
+#include "daemon/ledger.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/prepare.h"
 #include "daemon/sandbox/shim.h"
@@ -256,6 +257,17 @@ static char *choose_name(const struct plan *plan, const char *id)
 	return sandbox_find(name) ? xstrdup(id) : take(name);
 }
 
+static int read_wait(const struct request *request, int64_t *wait_ms, struct error *err)
+{
+	const char *text = json_get_string(request->query, "wait", NULL);
+	uint64_t asked = 0;
+
+	if (text && capacity_parse_wait(text, &asked, err) < 0)
+		return error_wrap(err, "wait");
+	*wait_ms = text ? (int64_t)asked : LEDGER_USUAL_WAIT;
+	return 0;
+}
+
 static void begin(struct launch *launch, struct sandbox *sandbox, struct request *request)
 {
 	launch->sandbox = sandbox;
@@ -275,7 +287,8 @@ void launch_again(struct request *request, struct sandbox *sandbox)
 	struct error err;
 
 	/* The worker gets copies of its own. */
-	if (sandbox_load(sandbox->folder, &preparation->plan, &preparation->facts, &err) < 0) {
+	if (read_wait(request, &preparation->wait_ms, &err) < 0 ||
+	    sandbox_load(sandbox->folder, &preparation->plan, &preparation->facts, &err) < 0) {
 		request_fail(request, &err);
 		destroy(launch);
 		return;
@@ -295,7 +308,8 @@ void launch_new(struct request *request, enum launch_mode mode)
 	if (launch->secrets)
 		json_object_object_del(request->body, "secrets");
 	if (plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0 ||
-	    check_secrets(launch, &err) < 0) {
+	    check_secrets(launch, &err) < 0 ||
+	    read_wait(request, &launch->preparation.wait_ms, &err) < 0) {
 		request_fail(request, &err);
 		destroy(launch);
 		return;

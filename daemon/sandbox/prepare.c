@@ -8,6 +8,7 @@
 #include "common/host.h"
 #include "common/units.h"
 #include "daemon/daemon.h"
+#include "daemon/ledger.h"
 #include "daemon/node.h"
 #include "daemon/sandbox/disk.h"
 #include "daemon/sandbox/sandbox.h"
@@ -81,7 +82,9 @@ static int admit(struct preparation *preparation, struct error *err)
 		return -err->code;
 	if (preparation->plan.engine.id && node_admit_root(preparation->plan.engine.root, err) < 0)
 		return -err->code;
-	return node_admit(&preparation->plan.policy, &preparation->network, err);
+	json_free(&preparation->network);
+	return node_admit(&preparation->plan.policy, preparation->plan.engine.id,
+			  &preparation->network, err);
 }
 
 static int choose_machine(struct preparation *preparation, struct error *err)
@@ -106,6 +109,17 @@ static int choose_machine(struct preparation *preparation, struct error *err)
 	json_set_string(preparation->machine, "program", program);
 	json_set_int(preparation->machine, "uid", sandbox_uid(preparation->id));
 	return 0;
+}
+
+static int take_room(struct preparation *preparation, struct error *err)
+{
+	const struct ledger_request request = { preparation->id, ledger_claim(&preparation->plan),
+						preparation->wait_ms, preparation->client,
+						preparation->progress };
+	int waited = ledger_admit(&request, err);
+
+	/* The node policy, and where a path leads, may have changed meanwhile. */
+	return waited > 0 ? admit(preparation, err) : waited;
 }
 
 /* The listener is made here, so that it exists for exactly as long as a shim may yet use it. */
@@ -284,8 +298,8 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
 	 * wire_disk. */
 	static int (*const steps[])(struct preparation *, struct error *) = {
-		admit,        choose_machine, make_folder,  verify_guest, open_image,
-		open_scratch, open_workspace, open_volumes, save,
+		admit,      choose_machine, take_room,      make_folder,  verify_guest,
+		open_image, open_scratch,   open_workspace, open_volumes, save,
 	};
 
 	preparation->facts = preparation->facts ?: json_object_new_object();

@@ -14,7 +14,8 @@ struct preparation {
 	struct plan plan; /* completed here */
 	int client;       /* as in struct helper */
 	bool progress;
-	bool again; /* it has run before, so its plan is complete and its disks exist */
+	int64_t wait_ms; /* as in struct ledger_request */
+	bool again;      /* it has run before, so its plan is complete and its disks exist */
 
 	/* Produced. */
 	json_object *facts;   /* given too, if `again` */

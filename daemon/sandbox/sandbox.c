@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
+#include "daemon/ledger.h"
 #include "images/store.h"
 
 /* Above the ranges of users, subordinate ids and container managers, and below 2^31. */
@@ -100,12 +101,14 @@ static void retry_deferred(struct sandbox *sandbox)
 void sandbox_resume(struct sandbox *sandbox)
 {
 	sandbox->busy = false;
+	ledger_note(sandbox);
 	retry_deferred(sandbox);
 }
 
 void sandbox_free(struct sandbox *sandbox)
 {
 	TAILQ_REMOVE(&sandboxes, sandbox, entry);
+	ledger_forget(sandbox->id);
 	retry_deferred(sandbox);
 	plan_free(&sandbox->plan);
 	json_object_put(sandbox->facts);

@@ -26,6 +26,8 @@ struct machine_config {
 	struct plan_size size;
 	struct machine_file kernel, init;
 	struct machine_disk disks[WIRE_DISK_COUNT];
+	/* A second, for reads and writes on all the disks together. A backend must hold both. */
+	uint64_t disk_iops, disk_bandwidth;
 	uid_t uid;
 	const struct cgroup *cgroup;
 };

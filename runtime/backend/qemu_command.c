@@ -78,9 +78,10 @@ static int pass_extents(struct qemu_command *command, const struct machine_disk 
 	return pass_file(command, read_only, err);
 }
 
-static int add_disk(struct qemu_command *command, int slot, const struct machine_disk *disk,
+static int add_disk(struct qemu_command *command, int slot, const struct machine_config *config,
 		    struct error *err)
 {
+	const struct machine_disk *disk = &config->disks[slot];
 	autobuf struct buf options = { 0 };
 
 	if (disk->count == 0) {
@@ -97,6 +98,11 @@ static int add_disk(struct qemu_command *command, int slot, const struct machine
 			   "file.driver=file,file.filename=/dev/fdset/%d,file.locking=off",
 			   disk->count == 1 ? "raw" : "vmdk", disk->writable ? "off" : "on",
 			   disk->durable ? "off" : "on", number);
+		/* The members of a group share its limits. */
+		buf_printf(&options,
+			   ",throttling.group=disks,throttling.iops-total=%" PRIu64
+			   ",throttling.bps-total=%" PRIu64,
+			   config->disk_iops, config->disk_bandwidth);
 	}
 	OPTION(command, "-drive", "if=none,id=disk%d%s", slot, buf_text(&options));
 	/* By default QEMU pauses the guest when the host's disk is full, and nothing would resume
@@ -154,7 +160,7 @@ int qemu_build_command(const struct machine_config *config, struct qemu_command 
 	OPTION(command, "-device", "virtserialport,chardev=link,nr=1");
 
 	for (int slot = 0; slot < WIRE_DISK_COUNT; slot++)
-		if (add_disk(command, slot, &config->disks[slot], err) < 0)
+		if (add_disk(command, slot, config, err) < 0)
 			return -err->code;
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "common/buf.h"
 #include "runtime/broker/cache.h"
+#include "runtime/broker/meter.h"
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
 #include "runtime/broker/source.h"
@@ -202,6 +203,8 @@ int main(int argc, char **argv)
 	}
 
 	bool writable = streq(argv[1], "rw");
+	if (meter_init() < 0)
+		return BROKER_EXIT_USAGE;
 	closefrom(BROKER_SHIM_FD + 1);
 	signal(SIGXFSZ, SIG_IGN);
 	umask(0); /* the guest applies its own */

@@ -1,6 +1,7 @@
 #include "runtime/broker/request.h"
 
 #include "runtime/broker/cache.h"
+#include "runtime/broker/meter.h"
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
 #include "runtime/broker/source.h"
@@ -239,7 +240,7 @@ void request_run(const struct fuse_in_header *header, const char *message)
 	if (result == 0) {
 		if (op->flags & READS)
 			shim_note_read();
-		result = op->run(&request);
+		result = meter_run(&request, op->run);
 	}
 	/* Before the reply, or what the host does in response could be taken for an echo. */
 	if (request.changes && result >= 0)

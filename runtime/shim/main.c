@@ -8,6 +8,7 @@
 
 #include "common/handover.h"
 #include "common/spawn.h"
+#include "runtime/shim/limits/limits.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -57,7 +58,9 @@ int main(void)
 		return EXIT_FAILURE;
 	}
 	peer_make_daemon(daemon_peer);
-	while (has_work())
+	while (has_work()) {
 		loop_step();
+		limits_note_step();
+	}
 	return EXIT_SUCCESS;
 }

@@ -8,8 +8,10 @@
 #include "common/link_fd.h"
 #include "common/spawn.h"
 #include "common/strv.h"
+#include "runtime/broker/allowance.h"
 #include "runtime/broker/protocol.h"
 #include "runtime/jail/jail.h"
+#include "runtime/shim/limits/allowance.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -322,7 +324,12 @@ static void on_control(struct watch *watch, uint32_t events UNUSED)
 
 _Noreturn static void become_broker(const struct grant *grant, int guest, int control)
 {
-	const int fds[] = { -1, -1, -1, [BROKER_GUEST_FD] = guest, [BROKER_SHIM_FD] = control };
+	const int fds[] = { -1,
+			    -1,
+			    -1,
+			    [BROKER_GUEST_FD] = guest,
+			    [BROKER_SHIM_FD] = control,
+			    [BROKER_ALLOWANCE_FD] = allowance_fd() };
 	char *program = home_installed("lib/sandboxd/sandbox-broker");
 	char *args[] = { program, xstrdup(grant->writable ? "rw" : "ro"), grant->source, NULL };
 	struct error err;

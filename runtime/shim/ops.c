@@ -3,6 +3,8 @@
 #include <signal.h>
 
 #include "runtime/shim/grants.h"
+#include "runtime/shim/limits/lease.h"
+#include "runtime/shim/limits/limits.h"
 #include "runtime/shim/mount.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -140,6 +142,33 @@ static int op_revoke(struct peer *peer, struct message *message, struct error *e
 	return REPLY_LATER;
 }
 
+/* The daemon has admitted it. */
+static int op_update(struct peer *peer, struct message *message, struct error *err)
+{
+	autojson json_object *reply = message_reply(json_get_int(message->body, "id", 0), NULL);
+
+	if (limits_update(message->body, reply, err) < 0)
+		return -err->code;
+	peer_send(peer, take(reply), NULL, 0);
+	return REPLY_LATER;
+}
+
+static int op_stats(struct peer *peer, struct message *message, struct error *err UNUSED)
+{
+	json_object *reply = message_reply(json_get_int(message->body, "id", 0), NULL);
+
+	json_set(reply, "stats", limits_stats());
+	peer_send(peer, reply, NULL, 0);
+	return REPLY_LATER;
+}
+
+static int op_renew(struct peer *peer UNUSED, struct message *message UNUSED,
+		    struct error *err UNUSED)
+{
+	lease_renew();
+	return 0;
+}
+
 static const struct {
 	const char *name;
 	int (*run)(struct peer *peer, struct message *message, struct error *err);
@@ -148,6 +177,7 @@ static const struct {
 	{ "state", op_state },     { "session", op_session },     { "start", op_start },
 	{ "signal", op_signal },   { "resize", op_resize },       { "stop", op_stop },
 	{ "destroy", op_destroy }, { "grant", op_grant },         { "revoke", op_revoke },
+	{ "update", op_update },   { "stats", op_stats },         { "renew", op_renew },
 };
 
 void ops_handle(struct peer *peer, struct message *message)

@@ -113,7 +113,7 @@ void outcome_describe(const struct outcome *outcome, json_object *object)
 	static const char *const names[] = {
 		[CAUSE_UNKNOWN] = "unknown", [CAUSE_EXIT] = "exit",       [CAUSE_SIGNAL] = "signal",
 		[CAUSE_MEMORY] = "memory",   [CAUSE_TIMEOUT] = "timeout", [CAUSE_KILLED] = "killed",
-		[CAUSE_FAILURE] = "failure",
+		[CAUSE_FAILURE] = "failure", [CAUSE_DISK] = "disk",       [CAUSE_LEASE] = "lease",
 	};
 
 	json_set_string(object, "cause", names[outcome->cause]);

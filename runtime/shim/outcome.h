@@ -9,7 +9,9 @@ enum cause {
 	CAUSE_EXIT,
 	CAUSE_SIGNAL,
 	CAUSE_MEMORY,
+	CAUSE_DISK,
 	CAUSE_TIMEOUT,
+	CAUSE_LEASE,
 	CAUSE_KILLED,
 	CAUSE_FAILURE
 };
@@ -22,7 +24,7 @@ struct outcome {
 	struct error error; /* for CAUSE_FAILURE */
 };
 
-/* For CAUSE_MEMORY, CAUSE_TIMEOUT and CAUSE_KILLED. */
+/* For CAUSE_MEMORY, CAUSE_TIMEOUT, CAUSE_LEASE and CAUSE_KILLED. */
 struct outcome outcome_imposed(enum cause cause);
 /* For a process that was sent this signal before it existed. */
 struct outcome outcome_interrupted(int signal);

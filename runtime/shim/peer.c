@@ -106,6 +106,16 @@ bool peer_any_busy(void)
 	return false;
 }
 
+bool peer_any_attached(void)
+{
+	const struct peer *peer;
+
+	LIST_FOREACH(peer, &peers, entry)
+		if (peer->process)
+			return true;
+	return false;
+}
+
 static void on_connection(struct watch *watch, uint32_t events UNUSED)
 {
 	for (int fd; (fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)

@@ -27,6 +27,8 @@ void peer_send_to(uint64_t serial, json_object *message);
 void peer_notify(const char *text, const char *hint);
 /* Whether anything is still to be written. */
 bool peer_any_busy(void);
+/* Whether any is the client of a process. */
+bool peer_any_attached(void);
 
 void peer_make_daemon(struct peer *peer);
 bool peer_has_daemon(void);

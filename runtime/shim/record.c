@@ -2,6 +2,7 @@
 
 #include "common/client.h"
 #include "common/spool.h"
+#include "runtime/shim/limits/limits.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/sandbox.h"
 
@@ -18,7 +19,8 @@ void record_cancel(struct record *record)
 {
 	if (!record->message)
 		return;
-	TAILQ_REMOVE(&waiting, record, entry);
+	if (!record->held)
+		TAILQ_REMOVE(&waiting, record, entry);
 	loop_cancel(&record->timer);
 	json_free(&record->message);
 }
@@ -88,18 +90,33 @@ void record_after(const char *kind, json_object *observed)
 	autojson json_object *message = make_message(kind, observed);
 
 	json_set_bool(message, "after", true);
+	limits_charge_record(false);
 	if (peer_has_daemon())
 		submit(xcalloc(1, sizeof(struct record)), take(message), free_record);
 	else
 		spool(message);
 }
 
+static void on_turn(struct timer *timer)
+{
+	struct record *record = container_of(timer, struct record, timer);
+
+	submit(record, record->message, record->done);
+	record->deadline = loop_now() + PATIENCE_MS;
+	loop_after(&record->timer, peer_has_daemon() ? RETRY_MS : 0, on_timer);
+}
+
 void record_before(struct record *record, const char *kind, json_object *observed,
 		   void (*done)(struct record *record, const struct error *err))
 {
-	submit(record, make_message(kind, observed), done);
-	record->deadline = loop_now() + PATIENCE_MS;
-	loop_after(&record->timer, peer_has_daemon() ? RETRY_MS : 0, on_timer);
+	/* What a user asks for is not held up by what the guest does. */
+	uint64_t wait_ms = limits_charge_record(!json_get(observed, "by"));
+
+	*record = (struct record){ done, make_message(kind, observed), .held = true };
+	if (wait_ms)
+		loop_after(&record->timer, wait_ms, on_turn);
+	else
+		on_turn(&record->timer);
 }
 
 static void on_exit_recorded(struct record *record UNUSED, const struct error *err UNUSED)

@@ -12,6 +12,7 @@ struct record {
 	json_object *message;
 	struct timer timer;
 	uint64_t deadline;
+	bool held; /* by the ceiling on records, so the daemon has yet to hear of it */
 	TAILQ_ENTRY(record) entry;
 };
 

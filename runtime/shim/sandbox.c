@@ -5,8 +5,10 @@
 
 #include "common/handover.h"
 #include "common/units.h"
+#include "policy/ceiling.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/guest.h"
+#include "runtime/shim/limits/limits.h"
 #include "runtime/shim/net/denial.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/output.h"
@@ -22,7 +24,7 @@
 
 struct sandbox sandbox = { .folder = -1, .spool = -1 };
 
-static struct timer boot_timer, wall_timer, terminate_timer, kill_timer;
+static struct timer boot_timer, terminate_timer, kill_timer;
 static uint64_t launched_at;
 
 json_object *sandbox_describe(void)
@@ -34,6 +36,7 @@ json_object *sandbox_describe(void)
 			sandbox.phase >= PHASE_STOPPED ? "stopped" : process_main_status());
 	json_set_int(message, "shim_pid", getpid());
 	json_set(message, "grants", grants_to_json());
+	ceilings_to_json(&sandbox.plan.policy.ceilings, json_set_object(message, "ceilings"));
 	vmm_describe(message);
 	return message;
 }
@@ -58,7 +61,6 @@ static void finish(json_object *report)
 
 	sandbox.phase = PHASE_STOPPED;
 	loop_cancel(&boot_timer);
-	loop_cancel(&wall_timer);
 	loop_cancel(&terminate_timer);
 	loop_cancel(&kill_timer);
 
@@ -96,6 +98,7 @@ void sandbox_stop(struct outcome outcome)
 		sandbox.outcome = outcome;
 	sandbox.phase = PHASE_STOPPING;
 	vmm_stop();
+	limits_note_stopping();
 	grants_end();
 }
 
@@ -134,11 +137,6 @@ void sandbox_terminate(int signal, uint64_t patience_ms)
 
 /* Starting */
 
-static void on_wall_time_over(struct timer *timer UNUSED)
-{
-	sandbox_kill(outcome_imposed(CAUSE_TIMEOUT));
-}
-
 static void on_boot_overdue(struct timer *timer UNUSED)
 {
 	struct error err;
@@ -169,7 +167,8 @@ static int start(struct message *message, struct error *err)
 	sandbox.uid = json_get_int(json_get(message->body, "machine"), "uid", 0);
 	if (peer_listen(take_fd(&message->fds[HANDOVER_LISTENER]), err) < 0 ||
 	    plan_from_json(json_get(message->body, "plan"), &sandbox.plan, err) < 0 ||
-	    net_configure(json_get(message->body, "network"), err) < 0 || output_open(err) < 0)
+	    net_configure(json_get(message->body, "network"), err) < 0 || output_open(err) < 0 ||
+	    limits_start(err) < 0)
 		return -err->code;
 
 	sandbox.persistent =
@@ -179,8 +178,6 @@ static int start(struct message *message, struct error *err)
 		return -err->code;
 	loop_after(&boot_timer, BOOT_PATIENCE_MS * 1000 / MIN(ceilings->millicpus, 1000),
 		   on_boot_overdue);
-	if (ceilings->timeout_ms)
-		loop_after(&wall_timer, ceilings->timeout_ms, on_wall_time_over);
 	return 0;
 }
 

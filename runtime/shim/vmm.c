@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "runtime/backend/backend.h"
 #include "runtime/shim/grants.h"
+#include "runtime/shim/limits/limits.h"
 #include "runtime/shim/sandbox.h"
 
 #define TAIL_SIZE 2048
@@ -107,10 +108,7 @@ static void finish_if_gone(void)
 	struct cgroup_usage usage = cgroup_read_usage(&vmm.cgroup);
 	json_object *figures = json_object_new_object();
 
-	if (usage.memory_peak >= 0)
-		json_set_int(figures, "memory_peak", usage.memory_peak);
-	if (usage.cpu_ms >= 0)
-		json_set_int(figures, "cpu_ms", usage.cpu_ms);
+	limits_finish(figures);
 	loop_cancel(&vmm.overdue);
 	struct outcome observed = observe(usage);
 	release_cgroup();
@@ -187,6 +185,8 @@ static int read_config(struct message *launch, struct machine_config *config, st
 		.emulated = json_get_bool(machine, "emulated"),
 		.kernel = { json_get_string(machine, "kernel", ""), launch->fds[HANDOVER_KERNEL] },
 		.init = { json_get_string(machine, "init", ""), launch->fds[HANDOVER_INIT] },
+		.disk_iops = sandbox.plan.policy.ceilings.disk_iops,
+		.disk_bandwidth = sandbox.plan.policy.ceilings.disk_bandwidth,
 		.uid = sandbox.uid,
 		.cgroup = &vmm.cgroup,
 	};

@@ -5,18 +5,25 @@
 	"'network':{'allowed':['*','0.0.0.0/0','::/" \
 	"0'],'denied':[],'private':[],'publish':['127.0.0.0/8','::1'],'ca_files':[]}"
 
+#define SHIPPED_RATES                                                                          \
+	"'disk_iops':20000,'disk_bandwidth':'1G/s','mount_bytes':'64G','mount_files':1000000," \
+	"'net_bandwidth':'1G/s','connections':2048,'output_kept':'8M','record_rate':5000"
+#define SHIPPED_CAPACITY \
+	"'capacity':{'memory':'8G','cpus':256,'disk':'512G','descriptors':8000000,'wait':'30s'},"
+
 TEST(what_ships)
 {
 	autonode struct node_policy *node = node_with(NULL, &facts);
 	struct ceilings ceilings = { .disk = GIB };
 
 	assert_json(node_policy_to_json(node),
-		    "{'version':1,'defaults':{'memory':'512M','cpus':1,'disk':'4G'},"
-		    "'maximum':{'memory':'8G','cpus':4,'disk':'256G'},"
+		    "{'version':1,'defaults':{'memory':'512M','cpus':1,'disk':'4G'," SHIPPED_RATES
+		    "},"
+		    "'maximum':{'memory':'8G','cpus':4,'disk':'256G'}," SHIPPED_CAPACITY
 		    "'paths':{'denied':[],'read_only':[],'read_write':['/']}," SHIPPED_NETWORK "}");
 	node_policy_fill_defaults(node, &ceilings);
 	assert_memory_equal(&ceilings, (&(struct ceilings){ 512 * MIB, 1000, GIB, 0 }),
-			    sizeof ceilings);
+			    offsetof(struct ceilings, disk_iops));
 }
 
 TEST(shipped_defaults_stay_within_the_maximum)
@@ -26,13 +33,14 @@ TEST(shipped_defaults_stay_within_the_maximum)
 		"paths: {read_write: ['~/src/'], denied: ['/srv/x']}, max_grant_lifetime: '8h'}",
 		&facts);
 
-	assert_json(
-		node_policy_to_json(node),
-		"{'version':1,'defaults':{'memory':'256M','cpus':0.5,'disk':'1G','timeout':'1h'},"
-		"'maximum':{'memory':'256M','cpus':0.5,'disk':'256G','timeout':'1h'},"
-		"'paths':{'denied':['/srv/x'],'read_only':[],'read_write':['/home/ann/"
-		"src']}," SHIPPED_NETWORK ","
-		"'max_grant_lifetime':'8h'}");
+	assert_json(node_policy_to_json(node),
+		    "{'version':1,'defaults':{'memory':'256M','cpus':0.5,'disk':'1G','timeout':'1h'"
+		    "," SHIPPED_RATES "},"
+		    "'maximum':{'memory':'256M','cpus':0.5,'disk':'256G','timeout':'1h'}"
+		    "," SHIPPED_CAPACITY
+		    "'paths':{'denied':['/srv/x'],'read_only':[],'read_write':['/home/ann/"
+		    "src']}," SHIPPED_NETWORK ","
+		    "'max_grant_lifetime':'8h'}");
 }
 
 static void assert_bad(const struct refusal *row, const struct node_facts *host)

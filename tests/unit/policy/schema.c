@@ -68,6 +68,7 @@ TEST(node_schema)
 
 	assert_same_keys(schema, node_keys);
 	assert_same_keys(at(schema, "/definitions/ceilings"), node_ceiling_keys);
+	assert_same_keys(at(schema, "/properties/capacity"), capacity_keys);
 	assert_same_keys(at(schema, "/properties/paths"), node_path_keys);
 	assert_number(schema, "/properties/version/const", NODE_VERSION);
 	assert_same_keys(at(schema, "/properties/network"), node_network_keys);
@@ -82,8 +83,11 @@ TEST(every_ceiling_has_a_key)
 {
 	size_t count = 0;
 
-	for (; node_ceiling_keys[count].name; count++)
-		assert_non_null(ceiling_find(node_ceiling_keys[count].name));
+	for (; node_ceiling_keys[count].name; count++) {
+		assert_ptr_equal(ceiling_find(node_ceiling_keys[count].name),
+				 &ceiling_table[count]);
+		assert_int_equal(ceiling_table[count].offset, count * sizeof(uint64_t));
+	}
 	assert_int_equal(count * sizeof(uint64_t), sizeof(struct ceilings));
 }
 

@@ -1,0 +1,9 @@
+/* Holds all of a sandbox's flows together to one rate in each direction, taking them in turn. */
+#pragma once
+
+#include "common/json.h"
+
+/* Bytes a second. */
+void bandwidth_set(uint64_t rate);
+/* Sets "net_sent" and "net_received". */
+void bandwidth_describe(json_object *stats);

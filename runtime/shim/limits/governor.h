@@ -1,0 +1,14 @@
+/*
+ * Counts the shim's own work against the sandbox. The shim stays outside the cgroup, where neither
+ * a spent quota nor the OOM killer can keep it from revoking or killing. Instead, what it uses is
+ * taken off the limits of those inside.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "policy/launch.h"
+
+/* Takes the cgroup's CPU time so far. Returns whether it is holding anything back. */
+bool governor_adjust(int64_t cgroup_cpu_us);
+/* Gives the cgroup the limits of ceilings that are about to replace the sandbox's. */
+int governor_change(const struct ceilings *next, struct error *err);
