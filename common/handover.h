@@ -20,6 +20,7 @@ enum handover_fd {
 #define HANDOVER_VERSION 1
 
 #define FILE_SANDBOX "sandbox.json" /* by the daemon: the plan and the digests */
+#define FILE_REMOVED "removed.json" /* the same, renamed once it is removed but for the record */
 #define FILE_SCRATCH "scratch.img"
 #define FILE_SHIM "shim.json"       /* by the shim, before it creates them: {"cgroups"} */
 #define FILE_GRANTS "grants.json"   /* by the shim of a sandbox that is kept: its live {"grants"} */

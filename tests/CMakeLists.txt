@@ -23,3 +23,6 @@ unit_tests(guest guest_dns)
 add_subdirectory(e2e/guest)
 include(bench/decide.cmake)
 include(bench/audit.cmake)
+
+add_executable(stepper e2e/stepper.c)
+target_link_libraries(stepper PRIVATE common)

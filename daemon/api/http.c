@@ -26,13 +26,17 @@ struct exchange {
 static struct MHD_Daemon *server;
 static uv_poll_t watch;
 static uv_timer_t timer;
+static bool has_upgraded; /* the library closes its own descriptor only in its next run */
 
 /* The timer runs only while a connection could stall, so an idle daemon never wakes. */
 static void run_server(uv_timer_t *handle UNUSED)
 {
 	MHD_UNSIGNED_LONG_LONG timeout;
 
-	MHD_run(server);
+	do {
+		has_upgraded = false;
+		MHD_run(server);
+	} while (has_upgraded);
 	if (MHD_get_timeout(server, &timeout) == MHD_YES)
 		uv_timer_start(&timer, run_server, timeout, 0);
 	else
@@ -89,6 +93,7 @@ static void on_upgraded(void *unused UNUSED, struct MHD_Connection *connection U
 	request->session = true;
 	exchange->route->handle(request);
 	MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+	has_upgraded = true;
 }
 
 static enum MHD_Result add_to_query(void *query, enum MHD_ValueKind kind UNUSED, const char *key,

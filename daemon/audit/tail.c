@@ -20,7 +20,7 @@ void tail_note(struct tail *tail, json_object *entry)
 {
 	const char *kind = json_get_string(entry, "kind", "");
 
-	if (streq(kind, "launch"))
+	if (streq(kind, "launch") || streq(kind, "adopt"))
 		json_set_string(tail->running, json_get_string(entry, "sandbox", ""),
 				json_get_string(entry, "name", ""));
 	else if (streq(kind, "exit"))
@@ -52,8 +52,8 @@ static void replay(struct tail *tail, const struct reader *reader)
 	struct error err;
 
 	if (chain_peek(reader->line, reader->length, &label) &&
-	    (chain_text_is(label.kind, "launch") || chain_text_is(label.kind, "exit") ||
-	     chain_text_is(label.kind, "log.prune")) &&
+	    (chain_text_is(label.kind, "launch") || chain_text_is(label.kind, "adopt") ||
+	     chain_text_is(label.kind, "exit") || chain_text_is(label.kind, "log.prune")) &&
 	    json_parse(reader->line, reader->length, &record, &err) == 0)
 		tail_note(tail, record);
 }

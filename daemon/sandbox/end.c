@@ -1,5 +1,7 @@
 #include "daemon/sandbox/end.h"
 
+#include <stdio.h>
+
 #include "common/cgroup.h"
 #include "common/channel.h"
 #include "common/handover.h"
@@ -11,6 +13,8 @@
 #include "daemon/metrics.h"
 #include "daemon/sandbox/recover.h"
 #include "daemon/sandbox/shim.h"
+
+#define LOST "the sandbox's shim was killed, or the host went down"
 
 struct ending {
 	struct work work;
@@ -64,44 +68,75 @@ static void finish(struct ending *ending, const struct error *err)
 	recover_note_progress();
 }
 
-static void on_removal_recorded(void *context, const struct error *err UNUSED)
+static void on_files_removed(struct work *work, const struct error *err)
 {
-	finish(context, NULL);
+	if (err)
+		error_print(err);
+	finish(container_of(work, struct ending, work), err);
 }
 
-static int keep_or_remove(struct work *work, struct error *err)
+static int remove_files(struct work *work, struct error *err)
+{
+	return sandbox_remove_files(container_of(work, struct ending, work)->sandbox->id, err);
+}
+
+static void on_removal_recorded(void *context, const struct error *err UNUSED)
+{
+	worker_start(&((struct ending *)context)->work, remove_files, on_files_removed);
+}
+
+static void on_condemned(struct work *work, const struct error *err UNUSED)
+{
+	struct ending *ending = container_of(work, struct ending, work);
+	json_object *entry = sandbox_audit_entry(ending->sandbox, "remove");
+
+	json_set(json_set_object(entry, "host"), "by", take(ending->sandbox->remover));
+	audit_after(entry, on_removal_recorded, ending);
+}
+
+/* From here on it is removed, and if we die, the next daemon knows to record that. */
+static int condemn(struct work *work, struct error *err UNUSED)
+{
+	autoclose int folder = open(container_of(work, struct ending, work)->folder,
+				    O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (renameat(folder, FILE_SANDBOX, folder, FILE_REMOVED) == 0)
+		fsync(folder);
+	return 0;
+}
+
+static void start_removal(struct ending *ending)
+{
+	free(take(ending->report));
+	if (ending->sandbox->remover)
+		worker_start(&ending->work, condemn, on_condemned);
+	else
+		worker_start(&ending->work, remove_files, on_files_removed);
+}
+
+/* On a full disk the shim's own report stays, for the next daemon to go by. */
+static int keep(struct work *work, struct error *err)
 {
 	const struct ending *ending = container_of(work, struct ending, work);
 	autoclose int folder = open(ending->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (ending->report) {
-		int result = file_replace(folder, FILE_STOPPED, ending->report,
-					  strlen(ending->report), FILE_DURABLE, err);
-
-		unlinkat(folder, FILE_EXIT, 0);
-		return result;
-	}
-	return sandbox_remove_files(ending->sandbox->id, err);
+	if (file_replace(folder, FILE_STOPPED, ending->report, strlen(ending->report), FILE_DURABLE,
+			 err) < 0)
+		return -err->code;
+	unlinkat(folder, FILE_EXIT, 0);
+	return 0;
 }
 
-static void on_settled(struct work *work, const struct error *err)
+static void on_kept(struct work *work, const struct error *err)
 {
 	struct ending *ending = container_of(work, struct ending, work);
-	struct sandbox *sandbox = ending->sandbox;
 
 	if (err)
 		error_print(err);
-	if (ending->report && sandbox->doomed) {
-		free(take(ending->report));
-		worker_start(work, keep_or_remove, on_settled);
-	} else if (!ending->report && !err && sandbox->remover) {
-		json_object *entry = sandbox_audit_entry(sandbox, "remove");
-
-		json_set(json_set_object(entry, "host"), "by", take(sandbox->remover));
-		audit_after(entry, on_removal_recorded, ending);
-	} else {
-		finish(ending, err);
-	}
+	if (ending->sandbox->doomed)
+		start_removal(ending);
+	else
+		finish(ending, NULL);
 }
 
 static void on_exit_recorded(void *context, const struct error *err UNUSED)
@@ -111,10 +146,13 @@ static void on_exit_recorded(void *context, const struct error *err UNUSED)
 	bool changed = sandbox->plan.policy.workspace &&
 		       !json_get_bool(sandbox->exit, "workspace_untouched");
 
-	if ((sandbox->plan.keep || changed) && sandbox->has_run && !sandbox->doomed)
-		ending->report = xasprintf("{\"version\":%d,\"exit\":%s}\n", HANDOVER_VERSION,
-					   json_text(sandbox->exit));
-	worker_start(&ending->work, keep_or_remove, on_settled);
+	if (!(sandbox->plan.keep || changed) || !sandbox->has_run || sandbox->doomed) {
+		start_removal(ending);
+		return;
+	}
+	ending->report = xasprintf("{\"version\":%d,\"exit\":%s}\n", HANDOVER_VERSION,
+				   json_text(sandbox->exit));
+	worker_start(&ending->work, keep, on_kept);
 }
 
 /* How the task ended is the guest's word, unless the host ended it. The figures are always ours. */
@@ -148,7 +186,8 @@ static void on_released(struct work *work, const struct error *err)
 
 	if (err)
 		error_print(err);
-	audit_after(exit_entry(ending->sandbox), on_exit_recorded, ending);
+	audit_after(ending->sandbox->exit_on_record ? NULL : exit_entry(ending->sandbox),
+		    on_exit_recorded, ending);
 }
 
 /* A shim does this itself, unless it was killed. */
@@ -178,7 +217,7 @@ void end_with_report(struct sandbox *sandbox, json_object *report, struct shim *
 	worker_start(&begin(sandbox, shim)->work, release, on_released);
 }
 
-void end_with_failure(struct sandbox *sandbox, const struct error *err)
+static json_object *failure_report(const struct error *err)
 {
 	json_object *report = json_object_new_object();
 
@@ -187,7 +226,12 @@ void end_with_failure(struct sandbox *sandbox, const struct error *err)
 	json_set_string(report, "reported_by", "host");
 	json_set(report, "error", json_from_error(err));
 	json_set_string(report, "ended", units_now().text);
-	end_with_report(sandbox, report, NULL);
+	return report;
+}
+
+void end_with_failure(struct sandbox *sandbox, const struct error *err)
+{
+	end_with_report(sandbox, failure_report(err), NULL);
 }
 
 void end_without_shim(struct sandbox *sandbox)
@@ -200,8 +244,21 @@ void end_without_shim(struct sandbox *sandbox)
 		end_with_report(sandbox, report, NULL);
 		return;
 	}
-	error_set(&err, EIO, "the sandbox's shim was killed, or the host went down");
+	error_set(&err, EIO, LOST);
 	end_with_failure(sandbox, &err);
+}
+
+void end_record_lost(const char *id, const char *name)
+{
+	autofree char *copy = xstrdup(name);
+	struct sandbox lost = { .plan.name = copy };
+	struct error err;
+
+	snprintf(lost.id, sizeof lost.id, "%s", id);
+	error_set(&err, EIO, LOST);
+	lost.exit = failure_report(&err);
+	audit_after(exit_entry(&lost), NULL, NULL);
+	json_object_put(lost.exit);
 }
 
 void end_remove(struct sandbox *sandbox, struct request *request)
@@ -212,5 +269,5 @@ void end_remove(struct sandbox *sandbox, struct request *request)
 	if (sandbox->shim)
 		shim_destroy(sandbox);
 	else if (sandbox->stage == STAGE_STOPPED)
-		worker_start(&begin(sandbox, NULL)->work, keep_or_remove, on_settled);
+		start_removal(begin(sandbox, NULL));
 }

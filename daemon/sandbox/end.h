@@ -11,6 +11,8 @@ void end_with_report(struct sandbox *sandbox, json_object *report, struct shim *
 void end_with_failure(struct sandbox *sandbox, const struct error *err);
 /* For a shim that is gone: by the report that it left, if it left one. */
 void end_without_shim(struct sandbox *sandbox);
+/* For a launch on record of which a power cut has left nothing else. */
+void end_record_lost(const char *id, const char *name);
 
 /* Ends the sandbox if need be, removes it, and answers the request. */
 void end_remove(struct sandbox *sandbox, struct request *request);

@@ -136,9 +136,12 @@ static void on_starter_gone(struct request *request)
 static void forget_last_run(struct sandbox *sandbox)
 {
 	autofree char *path = xasprintf("%s/" FILE_STOPPED, sandbox->folder);
+	autofree char *report = xasprintf("%s/" FILE_EXIT, sandbox->folder);
 
 	workspace_note_restart(sandbox->folder);
+	unlink(report);
 	unlink(path);
+	sandbox->exit_on_record = false;
 	json_free(&sandbox->facts);
 	json_free(&sandbox->state);
 	json_free(&sandbox->exit);

@@ -22,6 +22,7 @@ struct sandbox {
 	struct shim *shim;    /* while live */
 	json_object *state;   /* the shim's last "state" message */
 	json_object *exit;    /* once it has ended */
+	bool exit_on_record;  /* or its launch never was: a daemon died in between */
 	bool has_run;         /* so there is something to keep */
 	bool doomed;          /* it goes as soon as it has ended */
 	json_object *remover; /* who doomed it, if anyone did */

@@ -7,15 +7,30 @@
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/mount.h"
 #include "runtime/shim/process.h"
+#include "runtime/shim/record.h"
 #include "runtime/shim/sandbox.h"
 
 /* What an op returns if it will send its own reply. */
 #define REPLY_LATER 1
 
+/* The launch is a client's, whose connection the daemon has yet to hand over. */
+static bool client_is_due;
+
+void ops_note_daemon_lost(void)
+{
+	struct error err;
+
+	if (!client_is_due)
+		return;
+	error_set(&err, EIO, "the daemon died while it was starting the sandbox");
+	sandbox_stop(outcome_failure(&err));
+}
+
 static int op_launch(struct peer *peer UNUSED, struct message *message, struct error *err)
 {
 	if (sandbox.phase != PHASE_NEW)
 		return error_set(err, EBUSY, "this shim has a sandbox already");
+	client_is_due = json_get_bool(message->body, "await_client");
 	sandbox_launch(message);
 	return 0;
 }
@@ -48,6 +63,7 @@ static int op_session(struct peer *peer UNUSED, struct message *message, struct 
 
 	if (!client)
 		return error_set(err, EPROTO, "a session needs a connection");
+	client_is_due &= process != NULL;
 	if ((process ? process_exec(client, process, err) : process_attach_main(client, err)) < 0)
 		peer_send(client, message_reply(0, err), NULL, 0);
 	return 0;
@@ -65,6 +81,15 @@ static int read_signal(const struct message *message, struct error *err)
 	if (number < 0 || number >= NSIG)
 		return error_set(err, EINVAL, "there is no signal %lld", (long long)number);
 	return (int)number;
+}
+
+static void record_signal(const struct peer *peer, int number)
+{
+	json_object *observed = json_object_new_object();
+
+	json_set_int(observed, "signal", number);
+	json_set(observed, "by", channel_peer(peer->channel.fd));
+	record_after("signal", observed);
 }
 
 /* To the client's own process, or else to the main one. */
@@ -85,7 +110,9 @@ static int op_signal(struct peer *peer, struct message *message, struct error *e
 		sandbox_stop(*process_main_outcome());
 	if (!process || process->state == PROCESS_ENDED)
 		return error_set(err, ESRCH, "container not running");
-	if (process->id != WIRE_MAIN_PROCESS) {
+
+	bool is_main = process->id == WIRE_MAIN_PROCESS;
+	if (!is_main) {
 		if (!process_signal(process, signal))
 			process_abandon(process, number);
 	} else if (number == SIGKILL) {
@@ -93,6 +120,9 @@ static int op_signal(struct peer *peer, struct message *message, struct error *e
 	} else if (!process_signal(process, signal)) {
 		sandbox_stop(outcome_interrupted(number));
 	}
+	/* An engine asks with signal 0 whether the container runs. */
+	if (is_main && number != 0)
+		record_signal(peer, number);
 	return 0;
 }
 

@@ -21,6 +21,7 @@ static void drop(struct peer *peer)
 	if (peer == daemon_peer) {
 		daemon_peer = NULL;
 		record_note_daemon(false);
+		ops_note_daemon_lost();
 	}
 	free(peer);
 }

@@ -16,7 +16,8 @@ from roots import cached
 
 # The series of the guest's kernel. Debian 12's default, 6.1, cannot turn io_uring off.
 KERNEL_PACKAGES = r"^linux-image-6\.12\.[0-9]+\+deb12(\.[0-9]+)?-amd64$"
-MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "kvm-amd"]
+MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "kvm-amd", "virtio_blk", "crc32c_generic",
+           "ext4"]
 
 
 def kernel_package() -> str:
@@ -53,24 +54,29 @@ def kernel() -> Path:
     return cached("lab", " ".join([KERNEL_PACKAGES, *MODULES]), unpack_kernel)
 
 
-def run(script: str, seconds: float = 600) -> Result:
-    """Runs a bash script as the lab's root. Its two streams come back as one."""
-    with tempfile.TemporaryDirectory(prefix="sandboxd-lab-") as folder:
-        root, initrd, output = (Path(folder, name) for name in ("root", "initrd", "output"))
-        shutil.copytree(kernel() / "modules", root / "modules")
-        shutil.copy("/bin/busybox", root)
-        shutil.copy(Path(__file__).with_name("init"), root)
-        (root / "script").write_text(script)
-        initrd.write_bytes(subprocess.check_output("find . | cpio --quiet -o -H newc",
-                                                   shell=True, cwd=root))
-        console = subprocess.check_output([
-            "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
+def machine(script: str, folder: Path) -> list[str | Path]:
+    """QEMU's command. It runs a bash script as the lab's root, whose streams go to folder/output."""
+    root, initrd, output = (folder / name for name in ("root", "initrd", "output"))
+    shutil.copytree(kernel() / "modules", root / "modules")
+    shutil.copy("/bin/busybox", root)
+    shutil.copy(Path(__file__).with_name("init"), root)
+    (root / "script").write_text(script)
+    initrd.write_bytes(subprocess.check_output("find . | cpio --quiet -o -H newc",
+                                               shell=True, cwd=root))
+    return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
             "-machine", "q35", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048",
             "-kernel", kernel() / "vmlinuz", "-initrd", initrd,
             "-append", "console=ttyS0 quiet panic=-1",
             "-serial", "stdio", "-serial", f"file:{output}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
-            "multidevs=remap"], stdin=subprocess.DEVNULL, timeout=seconds)
+            "multidevs=remap"]
+
+
+def run(script: str, seconds: float = 600) -> Result:
+    """Runs a bash script as the lab's root. Its two streams come back as one."""
+    with tempfile.TemporaryDirectory(prefix="sandboxd-lab-") as folder:
+        console = subprocess.check_output(machine(script, Path(folder)),
+                                          stdin=subprocess.DEVNULL, timeout=seconds)
         status = re.search(rb"lab status (\d+)", console)
         assert status, console.decode(errors="replace")
-        return Result(int(status[1]), output.read_bytes(), b"")
+        return Result(int(status[1]), Path(folder, "output").read_bytes(), b"")
