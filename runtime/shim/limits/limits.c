@@ -18,7 +18,7 @@
 /* A VMM's own threads take a guest with whole CPUs just over its quota now and then. */
 #define NOTABLE_THROTTLING_US 1000000
 /* The rest of a scratch disk is tables that its filesystem never needs to write. */
-#define FULL_DISK_PERCENT 90
+#define FULL_DISK_PERCENT 85
 
 static struct timer wall_timer, check_timer;
 static uint64_t started_at;
