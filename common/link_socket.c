@@ -205,7 +205,8 @@ void link_socket_open(struct link *link, struct link_socket *end, uint32_t id)
 							  on_done };
 
 	end->active_at = end->datagrams ? loop_now() : 0;
-	end->wide = !end->datagrams && wide_count < LINK_SOCKET_WIDE_FLOWS;
+	end->wide =
+		!end->datagrams && wide_count < (gate ? gate->wide_flows : LINK_SOCKET_WIDE_FLOWS);
 	wide_count += end->wide;
 	link_stream_open(link, &end->stream, id, LINK_SEND | LINK_RECEIVE,
 			 end->wide ? LINK_SOCKET_WIDE_WINDOW : LINK_SOCKET_WINDOW,

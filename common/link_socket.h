@@ -34,6 +34,7 @@ struct link_socket {
 
 /* Sees all that passes on any socket of this process, in the directions of its stream. */
 struct link_socket_gate {
+	unsigned wide_flows; /* instead of LINK_SOCKET_WIDE_FLOWS */
 	/* How much of `size` may pass now. After zero, it must wake the stream. */
 	size_t (*allow)(struct link_socket *end, unsigned direction, size_t size);
 	void (*spend)(const struct link_socket *end, unsigned direction, size_t size);

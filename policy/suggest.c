@@ -104,6 +104,21 @@ static int on_launch(struct suggestion *s, json_object *host, struct error *err)
 	return 0;
 }
 
+/* What it was raised to, it may have needed. */
+static int on_update(struct suggestion *s, json_object *host, struct error *err)
+{
+	struct ceilings changes = { 0 };
+
+	if (ceilings_from_json(json_get(host, "ceilings"), &changes, err) < 0)
+		return -err->code;
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
+		uint64_t *amount = ceiling_slot(ceiling, &s->launch.ceilings);
+
+		*amount = *amount ? MAX(*amount, ceiling_get(ceiling, &changes)) : 0;
+	}
+	return 0;
+}
+
 static int on_grant(struct suggestion *s, json_object *host, struct error *err)
 {
 	autogrant struct grant grant = { 0 };
@@ -161,6 +176,8 @@ int suggest_feed(struct suggestion *suggestion, json_object *record, struct erro
 		result = on_launch(suggestion, host, err);
 	else if (streq(kind, "grant"))
 		result = on_grant(suggestion, host, err);
+	else if (streq(kind, "update"))
+		result = on_update(suggestion, host, err);
 	else if (streq(kind, "exit"))
 		on_exit_record(suggestion, host);
 	else if (mount_event)

@@ -289,3 +289,20 @@ def test_a_flood_leaves_other_flows_their_turn(networked: tuple[Lab, Box]) -> No
     update(box, "--net-bandwidth", "1G/s")
     finish(flood).ok()
     wait_for(lambda: received[0] == 16 * MIB, "all of it")
+
+
+@pytest.mark.root
+@pytest.mark.slow
+@pytest.mark.plain
+def test_a_full_guest_survives_uploads_that_stall(networked: tuple[Lab, Box]) -> None:
+    lab, other = networked
+    server = lab.tcp(lambda connection: time.sleep(60))
+    box = other.node.create("stalled", "--memory", "192M", "--allow", f"{SERVER4}:{server.port}")
+    box.sh("dd if=/dev/zero of=/cached bs=1M count=200").ok()
+    box.start(f"echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_wmem; for i in $(seq 40); do"
+              f" netprobe pour tcp {SERVER4} {server.port} {1 << 30} & done; wait")
+    wait_for(lambda: len(server.reached) == 40, "the flows")
+    time.sleep(3)
+    figures = stats(box)
+    assert 2 * MIB < figures["shim_memory"] and figures["memory"] <= 192 * MIB * 1.05
+    assert "memory" not in figures["hits"]

@@ -79,10 +79,11 @@ static void forget(struct link_socket *end)
 		leave(end, i);
 }
 
-void bandwidth_set(uint64_t rate)
+void bandwidth_set(uint64_t rate, uint64_t buffers)
 {
-	static const struct link_socket_gate gate = { allow, spend, forget };
+	static struct link_socket_gate gate = { .allow = allow, .spend = spend, .forget = forget };
 
+	gate.wide_flows = (unsigned)MIN(buffers / LINK_SOCKET_WIDE_WINDOW, LINK_SOCKET_WIDE_FLOWS);
 	for (size_t i = 0; i < ARRAY_LEN(lanes) && rate > bytes_per_second; i++) {
 		lanes[i].pace = (struct pace){ 0 };
 		loop_after(&lanes[i].resume, 0, on_resume);

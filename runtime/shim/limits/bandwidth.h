@@ -3,7 +3,7 @@
 
 #include "common/json.h"
 
-/* Bytes a second. */
-void bandwidth_set(uint64_t rate);
+/* Bytes a second, and bytes for the windows of the flows that get a wide one. */
+void bandwidth_set(uint64_t rate, uint64_t buffers);
 /* Sets "net_sent" and "net_received". */
 void bandwidth_describe(json_object *stats);

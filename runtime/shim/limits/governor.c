@@ -1,13 +1,19 @@
 #include "runtime/shim/limits/governor.h"
 
+#include <malloc.h>
+
 #include "policy/ceiling.h"
 #include "runtime/shim/limits/hit.h"
 #include "runtime/shim/limits/usage.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
 
-/* The shim's memory up to this is part of what the guest's RAM leaves for the host's side. */
-#define SHIM_MEMORY (4 * MIB)
+/*
+ * The shim's memory is taken off only beyond these: itself, and a share of the ceiling for buffers.
+ * A guest has been promised its RAM, and must not die of a few uploads to a slow server.
+ */
+#define SHIM_MEMORY (2 * MIB)
+#define BUFFER_SHARE 40
 /* Excess CPU time is paid back over this long, and no more than this long's worth is owed. */
 #define REPAYMENT_MS 1000
 #define LONGEST_DEBT_MS 5000
@@ -61,13 +67,27 @@ static void adjust_cpu(int64_t cgroup_us)
 		millicpus_held = wanted;
 }
 
+uint64_t governor_buffers(void)
+{
+	return sandbox.plan.policy.ceilings.memory / BUFFER_SHARE;
+}
+
+static uint64_t excess_memory(void)
+{
+	const uint64_t own = usage_of_shim_memory();
+
+	return (own - MIN(own, SHIM_MEMORY + governor_buffers())) / MIB * MIB;
+}
+
 static void adjust_memory(void)
 {
 	const uint64_t ceiling = sandbox.plan.policy.ceilings.memory;
-	const uint64_t own = usage_of_shim_memory() / MIB * MIB;
-	const uint64_t wanted = MIN(own - MIN(own, SHIM_MEMORY), ceiling - MIB);
+	uint64_t wanted = excess_memory();
 	struct error err;
 
+	if (wanted && malloc_trim(0))
+		wanted = excess_memory();
+	wanted = MIN(wanted, ceiling - MIB);
 	if (wanted == memory_held)
 		return;
 

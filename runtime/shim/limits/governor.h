@@ -8,6 +8,8 @@
 #include "common/error.h"
 #include "policy/launch.h"
 
+/* Bytes that the shim may hold for flows, and take nothing from the guest and its VMM. */
+uint64_t governor_buffers(void);
 /* Takes the cgroup's CPU time so far. Returns whether it is holding anything back. */
 bool governor_adjust(int64_t cgroup_cpu_us);
 /* Gives the cgroup the limits of ceilings that are about to replace the sandbox's. */

@@ -52,7 +52,7 @@ static void apply(void)
 		loop_after(&wall_timer, timeout - MIN(timeout, loop_now() - started_at),
 			   on_wall_time_over);
 	allowance_set(ceilings());
-	bandwidth_set(ceilings()->net_bandwidth);
+	bandwidth_set(ceilings()->net_bandwidth, governor_buffers());
 }
 
 /* These are enforced by others, who only leave figures behind. */

@@ -91,6 +91,15 @@ TEST(only_what_every_run_reported_shrinks)
 				ROOMY, EXIT("memory_peak: 1, cpu_ms: 1")));
 }
 
+TEST(a_ceiling_that_was_raised_stays_raised)
+{
+	assert_suggests("{'version':1,'memory':'768M','cpus':1,'connections':9}", "",
+			RECORDS(LAUNCH("memory: '256M', cpus: 1, connections: 5"),
+				"{kind: 'update', host: {ceilings: {memory: '1G', cpus: 0.5,"
+				"connections: 9, lease: '1s'}}}",
+				EXIT("memory_peak: 536870912")));
+}
+
 TEST(bad_records)
 {
 	json_object *result = NULL;
@@ -144,6 +153,7 @@ int main(void)
 		cmocka_unit_test(later_grants_count_after_revocation),
 		cmocka_unit_test(ceilings_shrink_to_use_and_headroom),
 		cmocka_unit_test(only_what_every_run_reported_shrinks),
+		cmocka_unit_test(a_ceiling_that_was_raised_stays_raised),
 		cmocka_unit_test(bad_records),
 	};
 
