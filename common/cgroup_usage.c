@@ -96,6 +96,9 @@ static int64_t read_figure(const struct cgroup *cgroup, const struct figure *fig
 		if (isdigit((unsigned char)*at))
 			sum = MAX(sum, 0) + strtoll(at, NULL, 10) / (source->divisor ?: 1);
 	}
+	/* Recent kernels count nothing on v1 unless some device is throttled. */
+	if (sum == 0 && figure->controller == CGROUP_IO && cgroup->version == 1)
+		return -1;
 	return sum < NO_LIMIT ? sum : -1;
 }
 

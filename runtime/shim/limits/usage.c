@@ -18,17 +18,21 @@ static int64_t cpu_of(pid_t pid)
 	return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
-static int64_t memory_of(pid_t pid)
+static int64_t figure_of(pid_t pid, const char *file, const char *label, int64_t unit)
 {
-	autofree char *path = xasprintf("/proc/%d/status", pid);
+	autofree char *path = xasprintf("/proc/%d/%s", pid, file);
 	autobuf struct buf text = { 0 };
 	struct error err;
-	const char *label = "\nRssAnon:";
 	const char *at = file_read(AT_FDCWD, path, MIB, &text, &err) < 0
 				 ? NULL
 				 : strstr(buf_text(&text), label);
 
-	return at ? strtoll(at + strlen(label), NULL, 10) * (int64_t)KIB : -1;
+	return at ? strtoll(at + strlen(label), NULL, 10) * unit : -1;
+}
+
+static int64_t memory_of(pid_t pid)
+{
+	return figure_of(pid, "status", "\nRssAnon:", KIB);
 }
 
 int64_t usage_of_shim_cpu(void)
@@ -57,17 +61,22 @@ uint64_t usage_of_disk(void)
 		       : scratch.st_blocks * S_BLKSIZE;
 }
 
-/* With no cgroup, the VMM is the nearest thing to the whole. */
+/* Where no cgroup says, the VMM is the nearest thing to the whole. */
 static struct cgroup_usage or_else_the_vmm(struct cgroup_usage usage)
 {
-	if (usage.cpu_us >= 0)
-		return usage;
-
 	autojson json_object *vmm = json_object_new_object();
+
 	vmm_describe(vmm);
-	if (json_get(vmm, "vmm_pid")) {
-		usage.cpu_us = cpu_of((pid_t)json_get_int(vmm, "vmm_pid", 0));
-		usage.memory = memory_of((pid_t)json_get_int(vmm, "vmm_pid", 0));
+	pid_t pid = (pid_t)json_get_int(vmm, "vmm_pid", 0);
+	if (pid && usage.cpu_us < 0) {
+		usage.cpu_us = cpu_of(pid);
+		usage.memory = memory_of(pid);
+	}
+	/* On v1 a cgroup is never charged for buffered writes. */
+	if (pid && vmm_cgroup()->version < 2) {
+		usage.io_read_bytes = figure_of(pid, "io", "\nread_bytes:", 1);
+		usage.io_written_bytes = figure_of(pid, "io", "\nwrite_bytes:", 1);
+		usage.io_reads = usage.io_writes = -1;
 	}
 	return usage;
 }
