@@ -19,7 +19,7 @@ static int add_rules(scmp_filter_ctx filter, const struct filter_rule *rules, st
 {
 	for (const struct filter_rule *rule = rules; rule->syscall; rule++) {
 		int result = seccomp_rule_add_array(
-			filter, rule->error ? SCMP_ACT_ERRNO(rule->error) : SCMP_ACT_ALLOW,
+			filter, rule->error ? SCMP_ACT_ERRNO(MAX(rule->error, 0)) : SCMP_ACT_ALLOW,
 			seccomp_syscall_resolve_name(rule->syscall), rule->arg.op ? 1 : 0,
 			&rule->arg);
 
@@ -41,7 +41,9 @@ int filter_apply(const struct filter_rule *rules, struct error *err)
 {
 	CLEANUP(release) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
 
-	if (!filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0)
+	if (!filter ||
+	    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
+	    seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) < 0)
 		return error_set(err, ENOTSUP, "this kernel cannot filter system calls");
 	if (add_rules(filter, rules, err) < 0 || add_rules(filter, instrumentation, err) < 0)
 		return -err->code;

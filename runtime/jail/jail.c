@@ -93,15 +93,20 @@ static int drop_core_dumps(struct error *err)
 	return 0;
 }
 
+uint32_t jail_capabilities(const struct jail *jail)
+{
+	if (geteuid() != 0 || jail->uid != 0)
+		return 0;
+	return 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+	       (jail->sets_any_group ? 1U << CAP_FSETID : 0);
+}
+
 /* Gives up root's uid, its capabilities, and every way to get them back. */
 static int drop_identity(const struct jail *jail, struct error *err)
 {
 	const uid_t uid = jail->uid;
-	const uint32_t file_capabilities = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
-					   1U << CAP_FOWNER |
-					   (jail->sets_any_group ? 1U << CAP_FSETID : 0);
 	bool is_root = geteuid() == 0;
-	uint32_t kept = is_root && uid == 0 ? file_capabilities : 0;
+	uint32_t kept = jail_capabilities(jail);
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[2] = { { .effective = kept, .permitted = kept } };
 	int death_signal = 0;
@@ -125,7 +130,7 @@ static int drop_identity(const struct jail *jail, struct error *err)
 	return 0;
 }
 
-int jail_enter(const struct jail *jail, struct error *err)
+int jail_enter_unfiltered(const struct jail *jail, struct error *err)
 {
 	autofree struct landlock_path *rules = xcalloc(jail->path_count, sizeof *rules);
 	int count;
@@ -140,6 +145,13 @@ int jail_enter(const struct jail *jail, struct error *err)
 
 	while (count > 0)
 		close(rules[--count].fd);
+	return 0;
+}
+
+int jail_enter(const struct jail *jail, struct error *err)
+{
+	if (jail_enter_unfiltered(jail, err) < 0)
+		return -err->code;
 	/* Gives up most of the kernel. */
 	return filter_apply(jail->syscalls, err);
 }

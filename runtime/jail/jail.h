@@ -45,5 +45,11 @@ pid_t jail_fork(int *pidfd, struct error *err);
 
 /* Needs a single thread. After a failure, the process can only report it and exit. */
 int jail_enter(const struct jail *jail, struct error *err);
-/* The same for a process that has chosen its namespaces and its root, and is to open no path. */
+/* All but the last stage, for a process that starts its threads and then calls filter_apply. */
+int jail_enter_unfiltered(const struct jail *jail, struct error *err);
+/* The same as jail_enter for a process that has chosen its namespaces and its root, and is to open
+ * no path. */
 int jail_enter_in_place(const struct jail *jail, struct error *err);
+
+/* What a process of this user's has left in the jail, a bit for each. */
+uint32_t jail_capabilities(const struct jail *jail);
