@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "common/buf.h"
@@ -12,7 +11,7 @@
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
 #include "runtime/broker/source.h"
-#include "runtime/jail/jail.h"
+#include "runtime/broker/syscalls.h"
 
 #ifdef __SANITIZE_ADDRESS__
 const char *__asan_default_options(void);
@@ -23,81 +22,6 @@ const char *__asan_default_options(void)
 	return "detect_leaks=0";
 }
 #endif
-
-#define ARG_IS(index, value) .arg = { (index), SCMP_CMP_EQ, (value) }
-#define TYPE_IS(index, type) .arg = { (index), SCMP_CMP_MASKED_EQ, S_IFMT, (type) }
-#define LACKS(index, bits) .arg = { (index), SCMP_CMP_MASKED_EQ, (bits), 0 }
-
-/* What every broker calls. */
-static const struct filter_rule reading[] = {
-	{ "brk" },
-	{ "mmap", LACKS(2, PROT_EXEC) },
-	{ "mremap" },
-	{ "munmap" },
-	{ "madvise" },
-	{ "getrandom" }, /* the allocator's */
-	{ "clock_gettime" },
-	{ "restart_syscall" },
-	{ "exit_group" },
-	{ "poll" },
-	{ "recvfrom" },
-	{ "sendto" },
-	{ "sendmsg" },
-	{ "read" },
-	{ "write", ARG_IS(0, STDERR_FILENO) },
-	{ "openat" },
-	{ "openat2" },
-	{ "close" },
-	{ "dup" },
-	{ "statx" },
-	{ "statfs" },
-	{ "fstatfs" },
-	{ "faccessat2" },
-	{ "readlinkat" },
-	{ "getdents64" },
-	{ "lseek" },
-	{ "pread64" },
-	{ "fgetxattr" },
-	{ "flistxattr" },
-	{ "fsync" },
-	{ "fdatasync" },
-	{ "flock" },
-	{ "fcntl", ARG_IS(1, F_OFD_GETLK) },
-	{ "fcntl", ARG_IS(1, F_OFD_SETLK) },
-	{ "fchdir" },
-	{ "inotify_add_watch" },
-	{ "inotify_rm_watch" },
-};
-
-/* What a writable mount adds. */
-static const struct filter_rule writing[] = {
-	{ "pwritev2" },
-	{ "ftruncate" },
-	{ "fallocate" },
-	{ "utimensat" },
-	{ "fchownat" },
-	{ "geteuid" },
-	{ "getegid" },
-	{ "fsetxattr" },
-	{ "fremovexattr" },
-	{ "mknodat", TYPE_IS(2, S_IFREG) },
-	{ "mknodat", TYPE_IS(2, S_IFIFO) },
-	{ "mkdirat" },
-	{ "symlinkat" },
-	{ "linkat" },
-	{ "unlinkat" },
-	{ "renameat" },
-	{ "renameat2", LACKS(4, RENAME_WHITEOUT) },
-};
-
-/* And what it adds in each style. */
-static const struct filter_rule styled[][3] = {
-	[BROKER_SHARED] = { { "fchmod", LACKS(1, S_ISUID) }, { "fchmodat", LACKS(2, S_ISUID) } },
-	[BROKER_OWNERS] = { { "fchmod", LACKS(1, S_ISUID) },
-			    { "fchmodat", LACKS(2, S_ISUID) },
-			    { "mknodat", TYPE_IS(2, S_IFSOCK) } },
-	[BROKER_ROOT] = { { "fchmod" }, { "fchmodat" }, { "mknodat", TYPE_IS(2, S_IFSOCK) } },
-};
 
 static int enter_jail(const char *source, int fd, bool writable, struct error *err)
 {
@@ -110,18 +34,11 @@ static int enter_jail(const char *source, int fd, bool writable, struct error *e
 		.flags = JAIL_NO_LINKS | (writable ? JAIL_WRITE : 0) | (owners ? JAIL_SOCKETS : 0),
 		.same_as = &fd,
 	};
+	struct jail jail = broker_jail(writable, style, &syscalls);
 
-	buf_add(&syscalls, reading, sizeof reading);
-	if (writable) {
-		buf_add(&syscalls, writing, sizeof writing);
-		buf_add(&syscalls, styled[style], sizeof styled[style]);
-	}
-	buf_add(&syscalls, &(struct filter_rule){ NULL }, sizeof(struct filter_rule));
-	return jail_enter(&(struct jail){ .paths = &path,
-					  .path_count = 1,
-					  .syscalls = (const void *)syscalls.data,
-					  .sets_any_group = owners },
-			  err);
+	jail.paths = &path;
+	jail.path_count = 1;
+	return jail_enter(&jail, err);
 }
 
 /* Returns an enum broker_kind. No descriptor from outside the jail outlives this. */

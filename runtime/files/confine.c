@@ -1,67 +1,13 @@
 #include "runtime/files/confine.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
+
+#include "runtime/files/syscalls.h"
 
 /* Stops a git object that inflates without end. A tree at the limits of a parcel needs under 2 GiB.
  */
 #define MAX_MEMORY (4 * GIB)
-
-static const struct filter_rule syscalls[] = {
-	/* Memory, never executable. */
-	{ "brk" },
-	{ "mmap", 0, { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } },
-	{ "mremap" },
-	{ "munmap" },
-	{ "madvise" },
-	/* Open files. */
-	{ "read" },
-	{ "pread64" },
-	{ "write" },
-	{ "lseek" },
-	{ "close" },
-	{ "fcntl" },
-	{ "flock" },
-	{ "poll" },
-	{ "fstat" },
-	{ "getdents64" },
-	{ "memfd_create" },
-	{ "fchmod" },
-	{ "fsync" },
-	{ "fdatasync" },
-	{ "syncfs" },
-	/* Paths, of which the jail has only its own. */
-	{ "openat" },
-	{ "openat2" },
-	{ "newfstatat" },
-	{ "access" },
-	{ "faccessat2" },
-	{ "readlinkat" },
-	{ "mkdirat" },
-	{ "symlinkat" },
-	{ "linkat" },
-	{ "renameat" },
-	{ "renameat2" },
-	{ "unlinkat" },
-	{ "fchownat" },
-	{ "utimensat" },
-	/* What libc, OpenSSL and libgit2 ask about themselves. */
-	{ "getrandom" },
-	{ "getpid" },
-	{ "gettid" },
-	{ "getuid" },
-	{ "geteuid" },
-	{ "getgid" },
-	{ "getegid" },
-	{ "futex" },
-	{ "sysinfo" },
-	{ "clock_gettime" },
-	{ "gettimeofday" },
-	{ "ioctl", ENOTTY },
-	{ "exit_group" },
-	{ NULL },
-};
 
 #ifdef __SANITIZE_ADDRESS__
 const char *__asan_default_options(void);
@@ -93,5 +39,5 @@ int confine_enter(const struct jail_path *paths, size_t count, struct error *err
 	/* A reader that has gone away is then an error, and what was begun is cleaned up. */
 	if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || limit_memory() < 0)
 		return error_sys(err, "cannot build the jail");
-	return jail_enter(&(struct jail){ 0, paths, count, syscalls }, err);
+	return jail_enter(&(struct jail){ 0, paths, count, files_syscalls }, err);
 }

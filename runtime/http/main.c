@@ -1,7 +1,6 @@
 /* sandbox-http: ends a guest's TLS, and reissues the requests that the shim allows. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -11,6 +10,7 @@
 #include "runtime/http/authority.h"
 #include "runtime/http/flow.h"
 #include "runtime/http/secret.h"
+#include "runtime/http/syscalls.h"
 #include "runtime/http/upstream.h"
 #include "runtime/jail/jail.h"
 
@@ -25,53 +25,6 @@ const char *__asan_default_options(void)
 	return "detect_leaks=0";
 }
 #endif
-
-#define ARG_IS(index, value) .arg = { (index), SCMP_CMP_EQ, (value) }
-
-static const struct filter_rule syscalls[] = {
-	{ "brk" },
-	{ "mmap", .arg = { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } },
-	{ "mremap" },
-	{ "munmap" },
-	{ "madvise" },
-	{ "futex" },
-	{ "getpid" },
-	{ "getrandom" },
-	{ "clock_gettime" },
-	{ "gettimeofday" },
-	{ "time" },
-	{ "restart_syscall" },
-	{ "exit_group" },
-	{ "epoll_ctl" },
-	{ "epoll_wait" },
-	{ "poll" },
-	{ "read" },
-	{ "write" },
-	{ "recvfrom" },
-	{ "recvmsg" },
-	{ "sendto", ARG_IS(4, 0) }, /* with no address, which TCP Fast Open would connect to */
-	{ "sendmsg", ARG_IS(2, MSG_DONTWAIT | MSG_NOSIGNAL) },
-	{ "shutdown" },
-	{ "close" },
-	{ "getsockname" },
-	{ "getpeername" },
-	{ "getsockopt" },
-	{ "fcntl", ARG_IS(1, F_GETFL) },
-	{ "fcntl", ARG_IS(1, F_SETFL) },
-	{ "prctl", ARG_IS(0, PR_SET_DUMPABLE) },
-	/* What the libraries try, and do without */
-	{ "socket", EACCES },
-	{ "socketpair", EACCES },
-	{ "pipe2", EACCES },
-	{ "eventfd2", EACCES },
-	{ "setsockopt", EACCES },
-	{ "openat", ENOENT },
-	{ "newfstatat", ENOENT },
-	{ "sysinfo", EPERM },
-	/* libcurl 7.88 tries this on a connected socket too. It then polls, and finds it so. */
-	{ "connect", EINPROGRESS },
-	{ NULL },
-};
 
 static void on_message(const struct http_message *message, int fd);
 
@@ -109,7 +62,7 @@ static int prepare(uid_t uid, char *const *extra_authorities, struct error *err)
 	file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
 	if (upstream_init(err) < 0 || authority_init(extra_authorities, err) < 0 ||
 	    guest_init(err) < 0 ||
-	    jail_enter(&(struct jail){ .uid = uid, .syscalls = syscalls }, err) < 0)
+	    jail_enter(&(struct jail){ .uid = uid, .syscalls = http_syscalls }, err) < 0)
 		return -err->code;
 	/* Without root, every jail has one uid. This keeps the others out of our memory. */
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? error_sys(err, "cannot hide its memory") : 0;
