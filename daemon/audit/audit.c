@@ -1,5 +1,6 @@
 #include "daemon/audit/audit.h"
 
+#include <stdio.h>
 #include <uv.h>
 
 #include "daemon/audit/backlog.h"
@@ -11,6 +12,7 @@
 
 #define PATIENCE_MS 5000
 #define RETRY_MS 250
+#define LANE_SIZE 32
 
 enum urgency {
 	BEFORE,
@@ -20,7 +22,8 @@ enum urgency {
 
 struct item {
 	struct queued queued;
-	json_object *entry;
+	char *entry; /* as text, which is one allocation where json-c's form is dozens */
+	char lane[LANE_SIZE];
 	audit_done *done;
 	void *context;
 	enum urgency urgency;
@@ -67,8 +70,7 @@ static void enqueue(struct item *item)
 	item->ticket = ++audit.tickets;
 	if (item->entry) {
 		audit.unsettled++;
-		queue_add(&audit.waiting, json_get_string(item->entry, "sandbox", ""),
-			  &item->queued);
+		queue_add(&audit.waiting, item->lane, &item->queued);
 	} else {
 		item->awaited = audit.unsettled;
 		STAILQ_INSERT_TAIL(&audit.barriers, &item->queued, next);
@@ -95,7 +97,7 @@ static void conclude(struct item *item, const struct error *failure)
 		backlog_keep(item->entry, failure);
 	if (item->done)
 		item->done(item->context, item->urgency == AFTER ? NULL : failure);
-	json_object_put(item->entry);
+	free(item->entry);
 	free(item);
 }
 
@@ -121,16 +123,21 @@ static void settle(struct item *item, const struct error *failure)
 	STAILQ_INSERT_TAIL(&audit.held, &item->queued, next);
 }
 
+static void note_batch(void)
+{
+	const char *end = audit.batch.data + audit.batch.length;
+
+	for (const char *line = audit.batch.data, *newline;
+	     (newline = memchr(line, '\n', end - line)); line = newline + 1)
+		tail_note(&audit.tail, line, newline - line);
+}
+
 static void end_batch(const struct error *failure)
 {
-	struct queued *each;
-
 	if (!failure && audit.batch.length > 0) {
 		audit.tail.end.offset += audit.batch.length;
 		audit.tail.head.last = audit.batch_head;
-		STAILQ_FOREACH(each, &audit.writing, next)
-		if (!container_of(each, struct item, queued)->oversized)
-			tail_note(&audit.tail, container_of(each, struct item, queued)->entry);
+		note_batch();
 		keeper_note_change();
 		backlog_note_success();
 		if (audit.grown)
@@ -243,11 +250,13 @@ static void submit(json_object *entry, enum urgency urgency, audit_done *done, v
 {
 	struct item *item = xcalloc(1, sizeof *item);
 
-	*item = (struct item){ .entry = entry,
+	*item = (struct item){ .entry = entry ? xstrdup(json_text(entry)) : NULL,
 			       .done = done,
 			       .context = context,
 			       .urgency = urgency,
 			       .deadline = uv_now(uv_default_loop()) + PATIENCE_MS };
+	snprintf(item->lane, sizeof item->lane, "%s", json_get_string(entry, "sandbox", ""));
+	json_object_put(entry);
 	enqueue(item);
 }
 

@@ -83,15 +83,17 @@ void backlog_drain(void)
 	}
 }
 
-void backlog_keep(json_object *entry, const struct error *why)
+void backlog_keep(const char *text, const struct error *why)
 {
+	autojson json_object *entry = NULL;
 	struct error err = *why;
 
 	wanted = true;
-	if (why->code != E2BIG && spool_add(sandboxd.spool, entry, &err) == 0)
+	if (why->code != E2BIG && json_parse(text, strlen(text), &entry, &err) == 0 &&
+	    spool_add(sandboxd.spool, entry, &err) == 0)
 		return;
-	if (why->code == E2BIG || json_length(stranded) == MAX_STRANDED) {
-		error_wrap(&err, "the record %.500s is lost", json_text(entry));
+	if (!entry || json_length(stranded) == MAX_STRANDED) {
+		error_wrap(&err, "the record %.500s is lost", text);
 		error_print(&err);
 		return;
 	}

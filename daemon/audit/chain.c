@@ -34,11 +34,10 @@ static bool is_plain(const char *text)
 	return !*text;
 }
 
-bool chain_append(struct chain_head *head, json_object *entry, struct buf *out)
+bool chain_append(struct chain_head *head, const char *entry, struct buf *out)
 {
-	const char *raw = json_text(entry);
-	autofree char *cleaned = is_plain(raw) ? NULL : text_to_utf8_json(raw);
-	const char *text = cleaned ?: raw;
+	autofree char *cleaned = is_plain(entry) ? NULL : text_to_utf8_json(entry);
+	const char *text = cleaned ?: entry;
 	const char *members = text + strlen("{");
 	size_t start = out->length;
 

@@ -19,9 +19,10 @@ struct chain_head chain_start(void);
 
 /*
  * Adds a line that holds the entry's members, and moves the head on to it, unless it is too long.
- * An entry starts with "kind", "sandbox" and "name", and ends with "happened", if it has them.
+ * An entry is a JSON object as json_text spells it. It starts with "kind", "sandbox" and "name",
+ * and ends with "happened", if it has them.
  */
-bool chain_append(struct chain_head *head, json_object *entry, struct buf *out);
+bool chain_append(struct chain_head *head, const char *entry, struct buf *out);
 
 /* Checks a line, without its newline, against its own hash. Gives its place and its "prev". */
 bool chain_read(const char *line, size_t length, struct chain_head *self, char prev[65]);

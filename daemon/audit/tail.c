@@ -16,19 +16,29 @@
 	"see: sandboxctl audit verify; restore the log, or start a new one by moving %s away; " \
 	"then run: sandboxctl shutdown"
 
-void tail_note(struct tail *tail, json_object *entry)
+void tail_note(struct tail *tail, const char *line, size_t length)
 {
-	const char *kind = json_get_string(entry, "kind", "");
+	autojson json_object *record = NULL;
+	struct chain_label label;
+	struct error err;
 
-	if (streq(kind, "launch") || streq(kind, "adopt"))
-		json_set_string(tail->running, json_get_string(entry, "sandbox", ""),
-				json_get_string(entry, "name", ""));
-	else if (streq(kind, "exit"))
-		json_object_object_del(tail->running, json_get_string(entry, "sandbox", ""));
-	else if (streq(kind, "log.prune"))
-		tail->head.first =
-			MAX(tail->head.first,
-			    (uint64_t)json_get_int(json_get(entry, "host"), "through", 0) + 1);
+	if (!chain_peek(line, length, &label))
+		return;
+	if (chain_text_is(label.kind, "launch") || chain_text_is(label.kind, "adopt")) {
+		autofree char *id = xstrndup(label.sandbox.text, label.sandbox.length);
+		autofree char *name = xstrndup(label.name.text, label.name.length);
+
+		json_set_string(tail->running, id, name);
+	} else if (chain_text_is(label.kind, "exit")) {
+		autofree char *id = xstrndup(label.sandbox.text, label.sandbox.length);
+
+		json_object_object_del(tail->running, id);
+	} else if (chain_text_is(label.kind, "log.prune") &&
+		   json_parse(line, length, &record, &err) == 0) {
+		uint64_t through = json_get_int(json_get(record, "host"), "through", 0);
+
+		tail->head.first = MAX(tail->head.first, through + 1);
+	}
 }
 
 json_object *tail_describe(const struct tail *tail)
@@ -44,19 +54,6 @@ json_object *tail_describe(const struct tail *tail)
 }
 
 /* Opening */
-
-static void replay(struct tail *tail, const struct reader *reader)
-{
-	autojson json_object *record = NULL;
-	struct chain_label label;
-	struct error err;
-
-	if (chain_peek(reader->line, reader->length, &label) &&
-	    (chain_text_is(label.kind, "launch") || chain_text_is(label.kind, "adopt") ||
-	     chain_text_is(label.kind, "exit") || chain_text_is(label.kind, "log.prune")) &&
-	    json_parse(reader->line, reader->length, &record, &err) == 0)
-		tail_note(tail, record);
-}
 
 /* Leaves the reader at the record that the stored head names. */
 static int find_signed_record(const struct tail *tail, struct reader *reader, struct error *err)
@@ -114,7 +111,7 @@ static int walk_to_end(struct tail *tail, struct reader *reader, struct error *e
 
 	while ((result = reader_next(reader, err)) > 0 &&
 	       !(fault = verify_step(reader, &tail->head.last)))
-		replay(tail, reader);
+		tail_note(tail, reader->line, reader->length);
 	if (!fault)
 		return result;
 	if (!is_torn(reader, tail->end.offset)) {

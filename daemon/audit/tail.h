@@ -32,8 +32,8 @@ struct tail {
 int tail_open(const char *state, struct tail *tail, struct error *err);
 /* Fails if the file is not the one that we opened, or not as we left it. */
 int tail_check(const struct tail *tail, struct error *err);
-/* Takes account of an entry that has become durable. */
-void tail_note(struct tail *tail, json_object *entry);
+/* Takes account of a line, without its newline, that has become durable. */
+void tail_note(struct tail *tail, const char *line, size_t length);
 /* A HEAD_FILE for it as it stands, which shares nothing with it. */
 json_object *tail_describe(const struct tail *tail);
 

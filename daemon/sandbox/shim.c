@@ -152,11 +152,23 @@ static void on_state(struct shim *shim, struct message *message)
 	recover_note_progress();
 }
 
+/* A batch may answer many of a shim's records, and the answers share one write. */
+static void acknowledge(struct shim *shim, int64_t id)
+{
+	if (shim->channel.out.length == 0)
+		uv_poll_start(&shim->watch, UV_READABLE | UV_WRITABLE, on_ready);
+	buf_printf(&shim->channel.out, "{\"op\":\"reply\",\"id\":%lld}\n", (long long)id);
+}
+
 static void on_recorded(void *context, const struct error *err)
 {
 	autofree struct pending_record *record = context;
 
-	reply(record->shim, record->id, err);
+	/* Besides this record's, one reference is the handle's. */
+	if (!err && record->shim->sandbox && record->shim->references > 2)
+		acknowledge(record->shim, record->id);
+	else
+		reply(record->shim, record->id, err);
 	release(record->shim);
 }
 

@@ -67,7 +67,8 @@ static json_object *make_message(const char *kind, json_object *observed)
 	return message;
 }
 
-static void spool(json_object *message)
+/* On a full disk only the log has room set aside, so then the record waits for a daemon. */
+static bool spool(json_object *message)
 {
 	autojson json_object *entry = json_object_new_object();
 	struct error err;
@@ -76,8 +77,10 @@ static void spool(json_object *message)
 	json_set_string(entry, "sandbox", sandbox.id);
 	json_set_string(entry, "name", sandbox.plan.name);
 	json_copy(entry, message, "host");
-	if (spool_add(sandbox.spool, entry, &err) < 0)
-		error_print(&err);
+	if (spool_add(sandbox.spool, entry, &err) == 0)
+		return true;
+	error_print(&err);
+	return false;
 }
 
 static void free_record(struct record *record, const struct error *err UNUSED)
@@ -88,13 +91,15 @@ static void free_record(struct record *record, const struct error *err UNUSED)
 void record_after(const char *kind, json_object *observed)
 {
 	autojson json_object *message = make_message(kind, observed);
+	struct error err;
 
 	json_set_bool(message, "after", true);
 	limits_charge_record(false);
-	if (peer_has_daemon())
-		submit(xcalloc(1, sizeof(struct record)), take(message), free_record);
-	else
-		spool(message);
+	if (!peer_has_daemon() && spool(message))
+		return;
+	submit(xcalloc(1, sizeof(struct record)), take(message), free_record);
+	if (!peer_has_daemon())
+		client_start_daemon(&err);
 }
 
 static void on_turn(struct timer *timer)
@@ -159,8 +164,8 @@ void record_note_daemon(bool connected)
 		if (connected) {
 			peer_tell_daemon(json_object_get(record->message));
 		} else if (record->done == free_record) {
-			spool(record->message);
-			finish(record, NULL);
+			if (spool(record->message))
+				finish(record, NULL);
 		} else if (record == &exit_record) {
 			loop_after(&exit_record.timer, 0, on_exit_overdue);
 		}

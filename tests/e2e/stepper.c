@@ -76,6 +76,22 @@ static void hold_if_step(pid_t pid, const char *name)
 		exit(EXIT_SUCCESS);
 }
 
+/* The kernel's own threads in the process cannot be traced. */
+static bool seize(const char *pid, long options)
+{
+	autofree char *path = xasprintf("/proc/%s/task", pid);
+	autodir DIR *threads = opendir(path);
+	bool any = false;
+
+	for (const struct dirent *entry; threads && (entry = file_next(threads));) {
+		pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		any |= ptrace(PTRACE_SEIZE, thread, 0, options) == 0 &&
+		       ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0;
+	}
+	return any;
+}
+
 int main(int argc, char **argv)
 {
 	pid_t pid = argc == 3 ? (pid_t)strtol(argv[1], NULL, 10) : 0;
@@ -84,7 +100,7 @@ int main(int argc, char **argv)
 
 	if (pid > 0 && !is_named(pid, argv[2]))
 		options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-	if (ptrace(PTRACE_SEIZE, pid, 0, options) < 0 || ptrace(PTRACE_INTERRUPT, pid, 0, 0) < 0) {
+	if (pid <= 0 || !seize(argv[1], options)) {
 		perror("stepper");
 		return EXIT_FAILURE;
 	}

@@ -77,7 +77,8 @@ class Boot:
 
     def said(self) -> str:
         text = self.output.read_text(errors="replace") if self.output.exists() else ""
-        assert self.process.returncode or self.process.poll() is None, text
+        assert self.process.poll() in (None, -signal.SIGKILL), (
+            text + self.output.with_name("console").read_text(errors="replace"))
         return text[:text.rfind("\n") + 1]
 
     def cpu_seconds(self) -> float:
@@ -109,9 +110,11 @@ def boot(node: Node, files: Files, image: Path, number: int) -> Iterator[Boot]:
                 "TMPDIR": files.top, "disk": node.scratch.parent, "boot": number,
                 "project": files.project, "flags": " ".join(files.flags), "mischief": MISCHIEF}
     script = "".join(f"export {name}='{value}'\n" for name, value in settings.items()) + WORKLOAD
-    with tempfile.TemporaryDirectory(dir=image.parent) as folder, subprocess.Popen(
-            [*lab.machine(script, Path(folder)), "-drive", f"file={image},format=raw,if=virtio"],
-            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+    with (tempfile.TemporaryDirectory(dir=image.parent) as folder,
+          Path(folder, "console").open("wb") as console,
+          subprocess.Popen([*lab.machine(script, Path(folder)),
+                            "-drive", f"file={image},format=raw,if=virtio"],
+                           stdin=subprocess.DEVNULL, stdout=console, stderr=console) as process):
         try:
             yield Boot(process, Path(folder), image)
         finally:
@@ -141,13 +144,20 @@ def stop(node: Node) -> None:
     wait_for(lambda: not node.processes(), "the daemon to go")
 
 
+@pytest.fixture
+def disk() -> Iterator[Path]:
+    """Where the disk is mounted, here and in the lab. tmp_path is too long for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
 @pytest.mark.timeout(4 * 3600)
-def test_power_cuts(busybox_root: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_power_cuts(busybox_root: Path, tmp_path: Path, disk: Path,
+                    monkeypatch: pytest.MonkeyPatch) -> None:
     seed = int(os.environ.get("SANDBOXD_SEED", time.time()))
     print(f"SANDBOXD_SEED={seed}")
     chance = random.Random(seed)
-    image, disk = tmp_path / "disk.img", tmp_path / "disk"
-    disk.mkdir()
+    image = tmp_path / "disk.img"
     subprocess.run(["/sbin/mkfs.ext4", "-q", "-J", "size=8", image, "512M"], check=True)
     lab.kernel()
     with mounted(image, disk), monkeypatch.context() as patch:

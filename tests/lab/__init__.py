@@ -66,7 +66,8 @@ def machine(script: str, folder: Path) -> list[str | Path]:
     return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
             "-machine", "q35", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048",
             "-kernel", kernel() / "vmlinuz", "-initrd", initrd,
-            "-append", "console=ttyS0 quiet panic=-1",
+            # On a busy host, the kernel's test of its timer can fail, and that is a panic.
+            "-append", "console=ttyS0 quiet panic=-1 no_timer_check",
             "-serial", "stdio", "-serial", f"file:{output}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
             "multidevs=remap"]

@@ -12,7 +12,7 @@ static void add(struct buf *log, struct chain_head *head, const char *text, int 
 
 		json_set_string(entry, "kind", "test");
 		json_set_string(json_set_object(entry, "host"), "text", text);
-		chain_append(head, entry, log);
+		chain_append(head, json_text(entry), log);
 	}
 }
 

@@ -58,11 +58,11 @@ static inline void log_add(struct log *log, const struct audit_settings *setting
 	json_set_string(entry, "kind", kind);
 	json_set_string(entry, "sandbox", sandbox);
 	json_set_string(entry, "name", sandbox);
-	assert_true(chain_append(&tail->head.last, entry, &line));
+	assert_true(chain_append(&tail->head.last, json_text(entry), &line));
 	assert_int_equal(pwrite(tail->fd, line.data, line.length, (off_t)tail->end.offset),
 			 line.length);
 	tail->end.offset += line.length;
-	tail_note(tail, entry);
+	tail_note(tail, line.data, line.length - 1);
 }
 
 static inline void log_sign(const struct log *log)
