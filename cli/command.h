@@ -22,6 +22,8 @@ extern const struct command command_run, command_create, command_exec;
 extern const struct command command_ls, command_inspect, command_logs, command_rm;
 extern const struct command command_image_import, command_image_ls, command_image_inspect,
 	command_image_rm;
+extern const struct command command_image_pull, command_image_build, command_image_export,
+	command_image_verify, command_image_prune;
 extern const struct command command_stop, command_start, command_cp, command_diff, command_apply;
 extern const struct command command_grant, command_revoke, command_volume_ls, command_volume_rm;
 extern const struct command command_policy_check, command_policy_explain, command_policy_suggest;

@@ -2,6 +2,7 @@
 #include "common/host.h"
 #include "cli/command.h"
 #include "cli/show.h"
+#include "images/reference.h"
 
 static int choose_qemu(const char *given, struct host_settings *settings, struct error *err)
 {
@@ -12,11 +13,21 @@ static int choose_qemu(const char *given, struct host_settings *settings, struct
 	return settings->qemu ? 0 : error_sys(err, "cannot use %s", given);
 }
 
+static int choose_registry(const char *given, struct host_settings *settings, struct error *err)
+{
+	free(take(settings->registry));
+	if (streq(given, "none"))
+		return 0;
+	settings->registry = xstrdup(given);
+	return image_reference_check_host(given, err);
+}
+
 static int setup(const struct options *options, struct error *err)
 {
 	CLEANUP(home_free) struct home home = { 0 };
 	CLEANUP(host_free_settings) struct host_settings settings = { 0 };
 	const char *qemu = options_get(options, "qemu");
+	const char *registry = options_get(options, "registry");
 	autofree char *program = NULL;
 	bool emulated;
 
@@ -24,7 +35,8 @@ static int setup(const struct options *options, struct error *err)
 		return error_set(err, EINVAL,
 				 "give one of --allow-emulation and --forbid-emulation");
 	if (home_find(&home, err) < 0 || host_load_settings(&home, &settings, err) < 0 ||
-	    (qemu && choose_qemu(qemu, &settings, err) < 0))
+	    (qemu && choose_qemu(qemu, &settings, err) < 0) ||
+	    (registry && choose_registry(registry, &settings, err) < 0))
 		return -err->code;
 	settings.allow_emulation |= options_has(options, "allow-emulation");
 	settings.allow_emulation &= !options_has(options, "forbid-emulation");
@@ -55,6 +67,7 @@ static const struct option_spec setup_options[] = {
 	  "Where there is no KVM, emulate; that is not a security boundary" },
 	{ "forbid-emulation", 0, NULL, "Withdraw that consent" },
 	{ "qemu", 0, "PATH|auto", "Use this QEMU" },
+	{ "registry", 0, "HOST|none", "Pull from here when an image's name has no host" },
 	{ NULL },
 };
 

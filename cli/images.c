@@ -116,3 +116,72 @@ const struct command command_image_rm = {
 	.most_args = MANY,
 	.run = remove_images,
 };
+
+static int verify(const struct options *options, struct error *err)
+{
+	autojson json_object *request = json_object_new_object();
+	autojson json_object *reply = NULL;
+	int status = EXIT_SUCCESS;
+
+	json_set_strv(request, "names", options->args);
+	if (client_call("POST", "/v1/images/verify", request, &reply, err) < 0)
+		return -err->code;
+	if (options_has(options, "json"))
+		show_json(json_get(reply, "verified"));
+	JSON_FOREACH(item, json_get(reply, "verified")) {
+		json_object *errors = json_get(item.value, "errors");
+
+		status = errors ? EXIT_FAILURE : status;
+		if (options_has(options, "json"))
+			continue;
+		show_line("%s: %s", json_get_string(item.value, "name", ""),
+			  errors ? "DAMAGED" : "ok");
+		JSON_FOREACH(error, errors)
+			show_line("  %s", json_object_get_string(error.value));
+	}
+	return status;
+}
+
+const struct command command_image_verify = {
+	.name = "image verify",
+	.arguments = "[NAME...]",
+	.summary = "Hash images again, or all and the kernel and init; exit 1 if any is damaged",
+	.examples = "  sandboxctl image verify\n"
+		    "  sandboxctl image verify py\n",
+	.options = { json_option },
+	.most_args = MANY,
+	.run = verify,
+};
+
+static int prune(const struct options *options, struct error *err)
+{
+	autojson json_object *request = json_object_new_object();
+	autojson json_object *reply = NULL;
+
+	json_set_bool(request, "all", options_has(options, "all"));
+	if (client_call("POST", "/v1/images/prune", request, &reply, err) < 0)
+		return -err->code;
+	if (options_has(options, "json")) {
+		show_json(reply);
+		return EXIT_SUCCESS;
+	}
+	JSON_FOREACH(name, json_get(reply, "removed"))
+		show_line("removed %s", json_object_get_string(name.value));
+	show_line("freed %s", units_size(json_get_int(reply, "freed", 0)).text);
+	return EXIT_SUCCESS;
+}
+
+static const struct option_spec prune_options[] = {
+	{ "all", 'a', NULL, "Also remove every image that no sandbox uses" },
+	{ NULL },
+};
+
+const struct command command_image_prune = {
+	.name = "image prune",
+	.arguments = "",
+	.summary = "Remove unfinished downloads, and names that can no longer be read",
+	.examples = "  sandboxctl image prune\n"
+		    "  sandboxctl image prune --all\n",
+	.options = { prune_options, json_option },
+	.run = prune,
+};

@@ -2,6 +2,7 @@
 #include "cli/ceilings.h"
 #include "cli/changes.h"
 #include "cli/command.h"
+#include "cli/pull.h"
 #include "cli/request.h"
 #include "cli/show.h"
 #include "common/session.h"
@@ -53,15 +54,21 @@ static int run_attached(const char *path, json_object *body, const struct option
 	return result;
 }
 
-static int run(const struct options *options, struct error *err)
+static int launch_task(const struct options *options, json_object *plan, struct error *err)
 {
 	autofree char *path = ceilings_launch_path("/v1/runs", options);
+
+	return run_attached(path, plan, options, err);
+}
+
+static int run(const struct options *options, struct error *err)
+{
 	autojson json_object *plan = NULL;
 
 	if (request_plan(options, &plan, err) < 0)
 		return -err->code;
 	json_set_bool(plan, "sealed", true);
-	return run_attached(path, plan, options, err);
+	return pull_around(options, plan, launch_task, err);
 }
 
 static const struct option_spec run_options[] = {
@@ -78,29 +85,35 @@ const struct command command_run = {
 		    "  sandboxctl run -it --memory 256M busybox sh\n"
 		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
 	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
-		     launch_options, wait_option, run_options },
+		     launch_options, pull_options, wait_option, run_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,
 	.run = run,
 };
 
-static int create(const struct options *options, struct error *err)
+static int launch_kept(const struct options *options, json_object *plan, struct error *err)
 {
 	autofree char *path = ceilings_launch_path("/v1/sandboxes", options);
-	autojson json_object *plan = NULL;
 	autojson json_object *sandbox = NULL;
 
-	if (request_plan(options, &plan, err) < 0)
-		return -err->code;
-	json_set_bool(plan, "keep", true);
-	json_set_bool(plan, "sealed", options_has(options, "sealed"));
 	if (command_call_slowly("POST", path, plan, &sandbox, err) < 0)
 		return -err->code;
 	JSON_FOREACH(grant, json_get(sandbox, "grants"))
 		show_published(grant.value);
 	show_line("%s", json_get_string(sandbox, "name", ""));
 	return EXIT_SUCCESS;
+}
+
+static int create(const struct options *options, struct error *err)
+{
+	autojson json_object *plan = NULL;
+
+	if (request_plan(options, &plan, err) < 0)
+		return -err->code;
+	json_set_bool(plan, "keep", true);
+	json_set_bool(plan, "sealed", options_has(options, "sealed"));
+	return pull_around(options, plan, launch_kept, err);
 }
 
 static const struct option_spec create_options[] = {
@@ -115,7 +128,7 @@ const struct command command_create = {
 	.examples = "  sandboxctl create --name dev busybox\n"
 		    "  sandboxctl create --name web py python3 -m http.server\n",
 	.options = { process_options, grant_options, policy_options, ceiling_options,
-		     launch_options, wait_option, create_options },
+		     launch_options, pull_options, wait_option, create_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,

@@ -124,9 +124,16 @@ void show_progress(json_object *message)
 	if (shown)
 		fputs("\r\033[K", stderr);
 	shown = *step && isatty(STDERR_FILENO);
-	if (shown)
-		fprintf(stderr, "%.50s: %s%s%s", step, units_size(done).text, total ? " of " : "",
-			total ? units_size(total).text : "");
+	if (shown && (!total || done > total)) {
+		fprintf(stderr, "%.30s: %s", step, units_size(done).text);
+	} else if (shown) {
+		static const char bar[] = "====================";
+		const int width = sizeof bar - 1;
+
+		fprintf(stderr, "%.30s: [%-*.*s] %s of %s", step, width,
+			(int)((double)done / (double)total * width), bar, units_size(done).text,
+			units_size(total).text);
+	}
 }
 
 const char *show_short_digest(const char *digest, char out[13])

@@ -59,6 +59,29 @@ static char *tell_volume(json_object *host, json_object *guest UNUSED)
 	return xstrdup(json_get_string(host, "volume", ""));
 }
 
+static char *tell_image(json_object *host, json_object *guest UNUSED)
+{
+	json_object *origin = json_get(host, "origin");
+	char digest[13], source[13];
+
+	return xasprintf("%s: %s, from %s %s", json_get_string(host, "image", ""),
+			 show_short_digest(json_get_string(host, "digest", ""), digest),
+			 json_get_string(origin, "repository", "the spec file"),
+			 show_short_digest(json_get_string(origin, "digest",
+							   json_get_string(origin, "spec", "")),
+					   source));
+}
+
+static char *tell_damage(json_object *host, json_object *guest UNUSED)
+{
+	struct buf story = { 0 };
+
+	JSON_FOREACH(error, json_get(host, "errors"))
+		buf_printf(&story, "%s%s", story.length ? "; " : "",
+			   json_object_get_string(error.value));
+	return buf_take_text(&story);
+}
+
 static char *tell_repair(json_object *host, json_object *guest UNUSED)
 {
 	uint64_t unfinished = json_get_int(host, "unfinished_bytes", 0);
@@ -168,6 +191,9 @@ static const struct {
 	{ "exit", tell_exit },
 	{ "remove", tell_nothing },
 	{ "volume.remove", tell_volume },
+	{ "image.pull", tell_image },
+	{ "image.build", tell_image },
+	{ "image.damage", tell_damage },
 	{ "log.repair", tell_repair },
 	{ "log.prune", tell_prune },
 	/* clang-format on */

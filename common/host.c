@@ -12,6 +12,7 @@ int host_load_settings(const struct home *home, struct host_settings *settings, 
 		{ "version", JSON_INT },
 		{ "allow_emulation", JSON_BOOL },
 		{ "qemu", JSON_STRING },
+		{ "registry", JSON_STRING },
 		{ NULL },
 	};
 	autofree char *path = xasprintf("%s/" SETTINGS, home->config);
@@ -27,6 +28,7 @@ int host_load_settings(const struct home *home, struct host_settings *settings, 
 		return result;
 	settings->allow_emulation = json_get_bool(stored, "allow_emulation");
 	settings->qemu = xstrdup(json_get_string(stored, "qemu", NULL));
+	settings->registry = xstrdup(json_get_string(stored, "registry", NULL));
 	return 0;
 }
 
@@ -41,6 +43,7 @@ int host_save_settings(const struct home *home, const struct host_settings *sett
 	json_set_int(stored, "version", SETTINGS_VERSION);
 	json_set_bool(stored, "allow_emulation", settings->allow_emulation);
 	json_set_string(stored, "qemu", settings->qemu);
+	json_set_string(stored, "registry", settings->registry);
 	if (json_save(folder, SETTINGS, stored, FILE_DURABLE, err) < 0)
 		return error_wrap(err, "%s", home->config);
 	return 0;
@@ -49,6 +52,7 @@ int host_save_settings(const struct home *home, const struct host_settings *sett
 void host_free_settings(struct host_settings *settings)
 {
 	free(take(settings->qemu));
+	free(take(settings->registry));
 }
 
 int host_check_kvm(struct error *err)

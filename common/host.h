@@ -6,7 +6,8 @@
 /* Written by `sandboxctl setup`, as settings.json. */
 struct host_settings {
 	bool allow_emulation;
-	char *qemu; /* NULL: look for it */
+	char *qemu;     /* NULL: look for it */
+	char *registry; /* for image names that have no host; NULL: those are never pulled */
 };
 
 int host_load_settings(const struct home *home, struct host_settings *settings, struct error *err);

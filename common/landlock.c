@@ -9,7 +9,8 @@
 #define FS_REFER (UINT64_C(1) << 13)
 #define FS_TRUNCATE (UINT64_C(1) << 14)
 #define FS_IOCTL_DEV (UINT64_C(1) << 15)
-#define NET_TCP 3
+#define NET_BIND 1
+#define NET_CONNECT 2
 #define SCOPE_SOCKETS_AND_SIGNALS 3
 
 #define FS_FILE_RIGHTS                                                \
@@ -51,7 +52,7 @@ static uint64_t rights_of(unsigned access)
 	return rights;
 }
 
-int landlock_confine(const struct landlock_path *paths, size_t count, struct error *err)
+static int confine(const struct landlock_path *paths, size_t count, uint64_t net, struct error *err)
 {
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_sys(err, "cannot set no_new_privs");
@@ -62,7 +63,7 @@ int landlock_confine(const struct landlock_path *paths, size_t count, struct err
 	struct ruleset handled = {
 		.fs = (FS_REFER * 2 - 1) | (abi >= 3 ? FS_TRUNCATE : 0) |
 		      (abi >= 5 ? FS_IOCTL_DEV : 0),
-		.net = abi >= 4 ? NET_TCP : 0,
+		.net = abi >= 4 ? net : 0,
 		.scoped = abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
 	};
 	autoclose int ruleset =
@@ -86,4 +87,14 @@ int landlock_confine(const struct landlock_path *paths, size_t count, struct err
 	if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return error_sys(err, "cannot enter the Landlock ruleset");
 	return 0;
+}
+
+int landlock_confine(const struct landlock_path *paths, size_t count, struct error *err)
+{
+	return confine(paths, count, NET_BIND | NET_CONNECT, err);
+}
+
+int landlock_confine_dialler(const struct landlock_path *paths, size_t count, struct error *err)
+{
+	return confine(paths, count, NET_BIND, err);
 }

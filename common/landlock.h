@@ -20,3 +20,5 @@ bool landlock_available(void);
 
 /* Sets no_new_privs. Does nothing more on a kernel without Landlock. */
 int landlock_confine(const struct landlock_path *paths, size_t count, struct error *err);
+/* The same, but it may still make TCP connections. */
+int landlock_confine_dialler(const struct landlock_path *paths, size_t count, struct error *err);

@@ -35,6 +35,15 @@ struct digest digest_finish(struct digest_state *state)
 	return digest;
 }
 
+struct digest digest_peek(const struct digest_state *state)
+{
+	struct digest_state copy = { state->context ? EVP_MD_CTX_new() : NULL };
+
+	require(!state->context ||
+		(copy.context && EVP_MD_CTX_copy_ex(copy.context, state->context)));
+	return digest_finish(&copy);
+}
+
 void digest_discard(struct digest_state *state)
 {
 	EVP_MD_CTX_free(take(state->context));

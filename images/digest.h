@@ -17,6 +17,8 @@ struct digest_state {
 };
 
 void digest_add(struct digest_state *state, const void *data, size_t size);
+/* Of what it has seen so far. */
+struct digest digest_peek(const struct digest_state *state);
 /* Both leave the state as new. */
 struct digest digest_finish(struct digest_state *state);
 void digest_discard(struct digest_state *state);

@@ -38,28 +38,54 @@ static bool is_name(const char *text)
 	return rest && (!*rest || (*rest == ':' && is_tag(rest + 1)));
 }
 
+bool image_name_is_digest(const char *text)
+{
+	const char *hex = after_prefix(text, "sha256:");
+
+	return hex && strspn(hex, DIGITS "abcdef") == 64 && !hex[64];
+}
+
+static const char *find_tag(const char *text)
+{
+	const char *colon = strrchr(text, ':');
+
+	return colon && !strchr(colon, '/') && !strchr(text, '@') ? colon : NULL;
+}
+
 int image_name_parse(const char *text, struct image_name *out, struct error *err)
 {
 	if (strlen(text) > IMAGE_NAME_MAX)
 		return error_set(err, EINVAL, "an image name is longer than the limit of %d bytes",
 				 IMAGE_NAME_MAX);
+
+	const char *pin = strchrnul(text, '@');
+	autofree char *plain = xstrndup(text, pin - text);
+
 	/* A name must never be taken for a digest. */
-	if (!is_name(text) || after_prefix(text, "sha256:") || streq(text, "sha256")) {
+	if (!is_name(plain) || after_prefix(plain, "sha256:") || streq(plain, "sha256") ||
+	    (*pin && !image_name_is_digest(pin + 1))) {
 		error_set(err, EINVAL, "\"%s\" is not an image name", text);
 		return error_hint(err, "use lower-case letters, digits and ._-/ with an optional "
 				       "tag, as in debian:12 or example.com/team/app:1.0");
 	}
-	snprintf(out->text, sizeof out->text, "%s", text);
 
-	char *colon = strrchr(out->text, ':');
-	if (colon && streq(colon, ":latest"))
-		*colon = '\0';
+	const char *tag = find_tag(plain);
+	if (tag && (*pin || streq(tag, ":latest")))
+		plain[tag - plain] = '\0';
+	snprintf(out->text, sizeof out->text, "%s%s", plain, pin);
 	return 0;
 }
 
 const char *image_name_tag(const struct image_name *name)
 {
-	const char *colon = strrchr(name->text, ':');
+	const char *tag = find_tag(name->text);
 
-	return colon && !strchr(colon, '/') ? colon + 1 : "latest";
+	return tag ? tag + 1 : "latest";
+}
+
+const char *image_name_digest(const struct image_name *name)
+{
+	const char *pin = strchr(name->text, '@');
+
+	return pin ? pin + 1 : NULL;
 }

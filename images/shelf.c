@@ -173,7 +173,7 @@ int shelf_load_record(const struct shelf *shelf, const char *name, json_object *
 
 static bool parse_blob_name(const char *file, struct blob *out)
 {
-	static const char *const kinds[] = { BLOB_METADATA, BLOB_LAYER, BLOB_MANIFEST,
+	static const char *const kinds[] = { BLOB_METADATA, BLOB_LAYER, BLOB_MANIFEST, BLOB_KERNEL,
 					     BLOB_CATALOG };
 	const char *dot = strchrnul(file, '.');
 	autofree char *digest = xasprintf("sha256:%.*s", (int)(dot - file), file);
@@ -185,8 +185,8 @@ static bool parse_blob_name(const char *file, struct blob *out)
 	return out->kind && digest_parse(digest, &out->digest);
 }
 
-int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *out,
-		    struct error *err)
+int shelf_open_unchecked(const struct shelf *shelf, const char *name, struct blobs *out,
+			 struct error *err)
 {
 	autojson json_object *record = NULL;
 
@@ -202,7 +202,7 @@ int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *o
 		if (out->count == ARRAY_LEN(out->at) || !parse_blob_name(*file, blob))
 			return error_set(err, EBADMSG, "%s: the record of %s is damaged",
 					 shelf->path, name);
-		blob->fd = shelf_open_verified(shelf, &blob->digest, blob->kind, err);
+		blob->fd = shelf_open_blob(shelf, &blob->digest, blob->kind, err);
 		if (blob->fd < 0)
 			return blob->fd;
 		out->count++;
@@ -210,6 +210,17 @@ int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *o
 			return error_sys(err, "cannot read %s/blobs/%s", shelf->path, *file);
 		blob->size = status.st_size;
 	}
+	return 0;
+}
+
+int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *out,
+		    struct error *err)
+{
+	if (shelf_open_unchecked(shelf, name, out, err) < 0)
+		return -err->code;
+	for (const struct blob *blob = out->at; blob < out->at + out->count; blob++)
+		if (shelf_verify_blob(shelf, blob->fd, &blob->digest, blob->kind, err) < 0)
+			return -err->code;
 	return 0;
 }
 
@@ -230,7 +241,9 @@ int shelf_load_manifest(const struct shelf *shelf, const struct digest *digest, 
 int shelf_inspect(const struct shelf *shelf, json_object *record, json_object *out,
 		  struct error *err)
 {
-	static const char *const keys[] = { "name", "digest", "size", "layers", "imported" };
+	static const char *const keys[] = {
+		"name", "digest", "size", "layers", "imported", "origin"
+	};
 	autojson json_object *manifest = NULL;
 	struct digest digest;
 
@@ -241,6 +254,7 @@ int shelf_inspect(const struct shelf *shelf, json_object *record, json_object *o
 	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
 		json_set(out, keys[i], json_object_get(json_get(record, keys[i])));
 	json_set(out, "config", json_object_get(json_get(manifest, "config")));
+	json_copy(out, manifest, "kernel");
 
 	json_object *files = json_set_array(out, "files");
 	JSON_FOREACH(extent, json_get(manifest, "extents")) {

@@ -22,12 +22,14 @@
 #define BLOB_MANIFEST "json" /* its digest is the image's */
 #define BLOB_METADATA "erofs"
 #define BLOB_LAYER "layer"
+#define BLOB_KERNEL "kernel"   /* of an image that brings its own */
 #define BLOB_CATALOG "catalog" /* of a snapshot */
 #define BLOB_FOREIGN "file"    /* has only a stamp: the file lies outside the store */
 
 struct shelf {
 	int dir;
 	const char *path; /* for messages; belongs to the caller */
+	uint64_t quota;   /* bytes of blobs, which a writer keeps to; zero is none */
 };
 
 /* Relative to the store. */
@@ -43,7 +45,7 @@ struct blob {
 	struct digest digest;
 };
 
-/* Every file of an image, in this order: metadata, layers, manifest, and a snapshot's catalog. */
+/* Every file of an image, in this order: metadata, layers, manifest, and a kernel or a catalog. */
 struct blobs {
 	struct blob at[IMAGE_MAX_LAYERS + 3];
 	size_t count;
@@ -81,7 +83,10 @@ int shelf_names(const struct shelf *shelf, char ***out, struct error *err);
 /* -ENOENT if there is none, -EBADMSG if it is damaged. */
 int shelf_load_record(const struct shelf *shelf, const char *name, json_object **out,
 		      struct error *err);
-/* Opens and checks every blob that a name's record lists. Needs the lock. */
+/* Opens every blob that a name's record lists, and checks none. Needs the lock. */
+int shelf_open_unchecked(const struct shelf *shelf, const char *name, struct blobs *out,
+			 struct error *err);
+/* The same, and checks them all. */
 int shelf_open_name(const struct shelf *shelf, const char *name, struct blobs *out,
 		    struct error *err);
 /* Fills `out` with what store_inspect gives for a record. */
@@ -91,5 +96,11 @@ int shelf_load_manifest(const struct shelf *shelf, const struct digest *digest, 
 			struct error *err);
 
 int shelf_sync(const struct shelf *shelf, const char *folder, struct error *err);
+/* Gives an object whose keys are the files that records list, but for the record of `except`. */
+int shelf_used(const struct shelf *shelf, const char *except, json_object **out, struct error *err);
+/* The bytes in those files. */
+uint64_t shelf_size(const struct shelf *shelf, json_object *used);
+/* Always fails. */
+int shelf_refuse_quota(const struct shelf *shelf, uint64_t needed, struct error *err);
 /* Removes the files that no record lists. Needs the exclusive lock. */
 int shelf_collect(const struct shelf *shelf, struct error *err);

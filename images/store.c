@@ -1,10 +1,13 @@
 #include "images/store.h"
 
+#include <stdatomic.h>
+
 #include "common/strv.h"
 #include "images/shelf.h"
 #include "images/stamp.h"
 
 #define HELD_PREFIX "sandboxd.held/"
+#define BUILD_HOLDER "build-"
 
 static int open_locked(const char *store, int lock, struct shelf *out, struct error *err)
 {
@@ -15,13 +18,13 @@ static int open_locked(const char *store, int lock, struct shelf *out, struct er
 static int explain(const char *reference, struct error *err)
 {
 	if (err->code == ENOENT) {
-		error_set(err, ENOENT, "there is no image %s", reference);
+		error_set(err, ENOENT, IMAGE_MISSING "%s", reference);
 		return error_hint(err, "see: sandboxctl image ls; add it with: sandboxctl image "
-				       "import FILE|DIR NAME");
+				       "pull HOST/NAME, or: sandboxctl image import FILE|DIR NAME");
 	}
 	if (err->code == EBADMSG) {
 		error_wrap(err, "image %s", reference);
-		return error_hint(err, "import the image again to repair it");
+		return error_hint(err, "pull, import or build the image again to repair it");
 	}
 	return -err->code;
 }
@@ -30,17 +33,23 @@ static int find_record(const struct shelf *shelf, const char *reference, json_ob
 		       struct error *err)
 {
 	autostrv char **names = NULL;
-	struct digest digest;
+	const char *pin = strchr(reference, '@');
 
-	if (!digest_parse(reference, &digest))
-		return shelf_load_record(shelf, reference, out, err);
+	if (!image_name_is_digest(reference)) {
+		int result = shelf_load_record(shelf, reference, out, err);
+
+		/* What was pulled by its tag answers to the registry's digest too. */
+		if (result != -ENOENT || !pin)
+			return result;
+	}
 	if (shelf_names(shelf, &names, err) < 0)
 		return -err->code;
 	STRV_FOREACH(name, names) {
 		autojson json_object *record = NULL;
 
 		if (shelf_load_record(shelf, *name, &record, err) == 0 &&
-		    streq(json_get_string(record, "digest", ""), reference)) {
+		    streq(json_get_string(pin ? json_get(record, "origin") : record, "digest", ""),
+			  pin ? pin + 1 : reference)) {
 			*out = take(record);
 			return 0;
 		}
@@ -59,7 +68,6 @@ static int open_image(const char *store, const char *reference, struct image *im
 	autoshelf struct shelf shelf = { -1 };
 	autojson json_object *record = NULL;
 	autojson json_object *manifest = NULL;
-	struct digest digests[ARRAY_LEN(image->extents)];
 
 	if (open_locked(store, LOCK_SH, &shelf, err) < 0 ||
 	    find_record(&shelf, reference, &record, err) < 0)
@@ -68,27 +76,30 @@ static int open_image(const char *store, const char *reference, struct image *im
 	if (shelf_load_manifest(&shelf, &image->digest, &manifest, err) < 0)
 		return -err->code;
 	image->config = json_object_get(json_get(manifest, "config"));
+	image->kernel = xstrdup(json_get_string(manifest, "kernel", NULL));
+	digest_parse(json_get_string(json_get(record, "origin"), "spec", ""), &image->spec);
 
 	JSON_FOREACH(extent, json_get(manifest, "extents")) {
 		size_t i = image->extent_count;
+		struct digest digest;
 
-		if (i == ARRAY_LEN(digests) ||
-		    !digest_parse(json_get_string(extent.value, "digest", ""), &digests[i]))
+		if (i == ARRAY_LEN(image->extents) ||
+		    !digest_parse(json_get_string(extent.value, "digest", ""), &digest))
 			return error_set(err, EBADMSG, "its manifest is not valid");
 
-		int fd = shelf_open_blob(&shelf, &digests[i], extent_kind(i), err);
+		int fd = shelf_open_blob(&shelf, &digest, extent_kind(i), err);
 		if (fd < 0)
 			return fd;
 		image->extents[image->extent_count++] =
-			(struct image_extent){ fd, json_get_int(extent.value, "size", 0) };
+			(struct image_extent){ fd, json_get_int(extent.value, "size", 0), digest };
 	}
 
 	/* Hashing can take long, and the descriptors stay good whatever is removed meanwhile. */
 	if (shelf_lock(&shelf, LOCK_UN, err) < 0)
 		return -err->code;
 	for (size_t i = 0; i < image->extent_count; i++)
-		if (shelf_verify_blob(&shelf, image->extents[i].fd, &digests[i], extent_kind(i),
-				      err) < 0)
+		if (shelf_verify_blob(&shelf, image->extents[i].fd, &image->extents[i].digest,
+				      extent_kind(i), err) < 0)
 			return -err->code;
 	return 0;
 }
@@ -107,6 +118,18 @@ void image_close(struct image *image)
 	while (image->extent_count > 0)
 		close_fd(&image->extents[--image->extent_count].fd);
 	json_free(&image->config);
+	free(take(image->kernel));
+}
+
+int store_open_kernel(const char *store, const struct digest *digest, char **path,
+		      struct error *err)
+{
+	autoshelf struct shelf shelf = { -1 };
+
+	if (shelf_open(store, &shelf, err) < 0)
+		return -err->code;
+	*path = xasprintf("%s/%s", store, shelf_blob_path(digest, BLOB_KERNEL).text);
+	return shelf_open_verified(&shelf, digest, BLOB_KERNEL, err);
 }
 
 int store_list(const char *store, json_object **out, struct error *err)
@@ -123,7 +146,7 @@ int store_list(const char *store, json_object **out, struct error *err)
 	STRV_FOREACH(name, names) {
 		json_object *entry = NULL;
 
-		if (after_prefix(*name, HELD_PREFIX))
+		if (store_is_held(*name))
 			continue;
 		if (shelf_load_record(&shelf, *name, &entry, err) < 0) {
 			entry = json_object_new_object();
@@ -169,21 +192,44 @@ static int remove_name(const char *store, const char *name, struct error *err)
 	return 0;
 }
 
-int store_check_name(const char *name, struct error *err)
+bool store_is_held(const char *name)
 {
-	if (after_prefix(name, HELD_PREFIX))
+	return after_prefix(name, HELD_PREFIX) != NULL;
+}
+
+static int check_not_held(const char *name, struct error *err)
+{
+	if (store_is_held(name))
 		return error_set(err, EINVAL, "names that start with " HELD_PREFIX " are reserved");
 	return 0;
 }
 
+int store_check_name(const char *name, struct error *err)
+{
+	struct image_name parsed;
+
+	if (image_name_parse(name, &parsed, err) < 0)
+		return -err->code;
+	if (image_name_digest(&parsed))
+		return error_set(err, EINVAL, "only a pull gives a name with a digest in it");
+	return check_not_held(name, err);
+}
+
 int store_remove(const char *store, const char *name, struct error *err)
 {
-	return store_check_name(name, err) ?: remove_name(store, name, err);
+	return check_not_held(name, err) ?: remove_name(store, name, err);
 }
 
 char *store_held_name(const char *holder)
 {
 	return xasprintf(HELD_PREFIX "%s", holder);
+}
+
+char *store_build_holder(void)
+{
+	static atomic_uint count;
+
+	return xasprintf(BUILD_HOLDER "%d-%u", getpid(), count++);
 }
 
 int store_hold(const char *store, const struct digest *digest, const char *holder,
@@ -221,6 +267,16 @@ static bool is_empty(int dir, const char *file)
 	return fstatat(dir, file, &status, 0) == 0 && status.st_size == 0;
 }
 
+static bool is_abandoned_build(UNUSED int dir, const char *file)
+{
+	const char *holder = strchr(file, '+');
+	autofree char *folder = xasprintf("%.*s/", (int)strcspn(file, "+"), file);
+	const char *pid =
+		store_is_held(folder) && holder ? after_prefix(holder + 1, BUILD_HOLDER) : NULL;
+
+	return pid && strtol(pid, NULL, 10) != getpid();
+}
+
 static void remove_if(const struct shelf *shelf, const char *folder,
 		      bool (*test)(int dir, const char *file))
 {
@@ -240,6 +296,7 @@ int store_recover(const char *store, struct error *err)
 	/* What a power cut can leave of an import that was not durable. */
 	remove_if(&shelf, "names", is_empty);
 	remove_if(&shelf, "stamps", stamp_is_volatile);
+	remove_if(&shelf, "names", is_abandoned_build);
 	return shelf_collect(&shelf, err);
 }
 
@@ -256,4 +313,12 @@ int store_open_verified(const char *store, const char *path, const struct digest
 			 path, err) < 0)
 		return -err->code;
 	return take_fd(&fd);
+}
+
+void store_forget_verified(const char *store, const struct digest *digest)
+{
+	autofree char *stamp =
+		xasprintf("%s/%s", store, shelf_stamp_path(digest, BLOB_FOREIGN).text);
+
+	unlink(stamp);
 }

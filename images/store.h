@@ -14,11 +14,14 @@
 struct image_extent {
 	int fd;
 	uint64_t size;
+	struct digest digest;
 };
 
 struct image {
 	struct digest digest; /* covers the metadata, every layer and the config */
 	json_object *config; /* Entrypoint, Cmd, Env, User, WorkingDir, StopSignal; types checked */
+	char *kernel; /* NULL for the default one, a profile's name, or the digest of its own */
+	struct digest spec;  /* of the file that it was built from; empty if it was not */
 	size_t extent_count; /* end to end, the extents are one EROFS filesystem */
 	struct image_extent extents[IMAGE_MAX_LAYERS + 1];
 };
@@ -29,10 +32,13 @@ struct image {
  */
 int image_open(const char *store, const char *reference, struct image *out, struct error *err);
 void image_close(struct image *image);
+/* Opens and checks a kernel that an image brought, and gives its path too. */
+int store_open_kernel(const char *store, const struct digest *digest, char **path,
+		      struct error *err);
 
 /*
- * Gives an array of {"name", "digest", "size", "layers", "imported"}, sorted by name. A name whose
- * record cannot be read is listed as {"name", "error"}, so that it can be removed.
+ * Gives an array of {"name", "digest", "size", "layers", "imported", "origin"}, sorted by name. A
+ * name whose record cannot be read is listed as {"name", "error"}, so that it can be removed.
  */
 int store_list(const char *store, json_object **out, struct error *err);
 /* Gives one such entry, with "config" and "files" added. */
@@ -48,9 +54,13 @@ int store_hold(const char *store, const struct digest *digest, const char *holde
 	       struct error *err);
 int store_release(const char *store, const char *holder, struct error *err);
 NEVER_NULL char *store_held_name(const char *holder);
+bool store_is_held(const char *name);
+/* A new holder, for an image that is being built. Its hold ends at the next daemon's recovery. */
+NEVER_NULL char *store_build_holder(void);
+/* For a name that a user gives to an image: it may be neither a hold's nor a pinned one. */
 int store_check_name(const char *name, struct error *err);
 
-/* Removes what a killed import left behind. */
+/* Removes what a killed import, or an earlier daemon's build, left behind. */
 int store_recover(const char *store, struct error *err);
 
 /*
@@ -59,3 +69,5 @@ int store_recover(const char *store, struct error *err);
  */
 int store_open_verified(const char *store, const char *path, const struct digest *expected,
 			struct error *err);
+/* Makes the next such call read the file. */
+void store_forget_verified(const char *store, const struct digest *digest);

@@ -43,6 +43,11 @@ void api_remove_volume(struct request *request);
 
 void api_list_images(struct request *request);
 void api_import_image(struct request *request);
+void api_pull_image(struct request *request);
+void api_build_image(struct request *request);
+void api_export_image(struct request *request);
+void api_verify_images(struct request *request);
+void api_prune_images(struct request *request);
 void api_inspect_image(struct request *request);
 void api_remove_image(struct request *request);
 

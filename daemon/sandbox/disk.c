@@ -14,10 +14,12 @@
 #define FEATURES                                                                                 \
 	"none,extent,flex_bg,uninit_bg,64bit,dir_index,dir_nlink,filetype,ext_attr,extra_isize," \
 	"large_file,huge_file,sparse_super,sparse_super2"
+/* It sets the order in which folders are listed, which a build must find the same each time. */
+#define HASH_SEED "73616e64-626f-4864-8000-000000000001"
 /* The file is a hole, so nothing needs zeroing. */
 #define OPTIONS                                                                                  \
 	"nodiscard,lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,packed_meta_blocks=1," \
-	"root_owner=0:0"
+	"root_owner=0:0,hash_seed=" HASH_SEED
 
 static int format(const char *path, bool journal, struct error *err)
 {

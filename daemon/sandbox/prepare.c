@@ -8,6 +8,7 @@
 #include "common/host.h"
 #include "common/units.h"
 #include "daemon/daemon.h"
+#include "daemon/image/guest.h"
 #include "daemon/ledger.h"
 #include "daemon/node.h"
 #include "daemon/sandbox/disk.h"
@@ -18,7 +19,6 @@
 #include "images/store.h"
 #include "policy/grant.h"
 
-#define MANIFEST_VERSION 1
 #define SPEC_VERSION 1
 #define ENGINE_ROOT "root"
 #define DISK_PATIENCE_MS 10000
@@ -133,28 +133,44 @@ static int make_folder(struct preparation *preparation, struct error *err)
 	return 0;
 }
 
+/* Gives the file's descriptor, once it is listed in the facts and for the shim. */
+static int list_guest_file(const struct preparation *preparation, const char *role,
+			   struct guest_file *file)
+{
+	add_digest(preparation, role, &file->digest);
+	json_set_string(preparation->machine, role, file->path);
+	return take_fd(&file->fd);
+}
+
 static int verify_guest(struct preparation *preparation, struct error *err)
 {
-	static const char *const parts[][2] = { { "kernel", "vmlinux" }, { "init", "init.cpio" } };
-	autofree char *folder = home_installed("lib/sandboxd");
-	autofree char *manifest_path = xasprintf("%s/guest.json", folder);
-	autojson json_object *manifest = NULL;
+	CLEANUP(guest_file_free) struct guest_file kernel = { -1 }, init = { -1 };
 
-	if (json_load_versioned(AT_FDCWD, manifest_path, MIB, MANIFEST_VERSION, &manifest, err) < 0)
-		return error_hint(err, "build or install sandboxd again");
-	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-		autofree char *path = xasprintf("%s/%s", folder, parts[i][1]);
-		struct digest digest;
+	if (guest_open_kernel(NULL, &kernel, err) < 0 || guest_open_init(&init, err) < 0)
+		return -err->code;
+	add_fd(preparation, list_guest_file(preparation, "kernel", &kernel));
+	add_fd(preparation, list_guest_file(preparation, "init", &init));
+	return 0;
+}
 
-		if (!digest_parse(json_get_string(manifest, parts[i][1], ""), &digest))
-			return error_set(err, EBADMSG, "%s has no digest for %s", manifest_path,
-					 parts[i][1]);
-		if (add_fd(preparation, store_open_verified(sandboxd.store, path, &digest, err)) <
-		    0)
-			return error_hint(err, "build or install sandboxd again");
-		add_digest(preparation, parts[i][0], &digest);
-		json_set_string(preparation->machine, parts[i][0], path);
-	}
+/* An image that was built may name another kernel, and says what it was built from. */
+static int follow_build(struct preparation *preparation, const struct image *image,
+			struct error *err)
+{
+	CLEANUP(guest_file_free) struct guest_file kernel = { -1 };
+	int *slot = (int *)preparation->fds.data + HANDOVER_KERNEL;
+
+	if (*image->spec.text)
+		add_digest(preparation, "build", &image->spec);
+	if (!image->kernel)
+		return 0;
+	/* The VMM opens its kernel by path, so the file must outlast the image's name. */
+	if ((!preparation->again &&
+	     store_hold(sandboxd.store, &image->digest, preparation->id, err) < 0) ||
+	    guest_open_kernel(image->kernel, &kernel, err) < 0)
+		return -err->code;
+	close(*slot);
+	*slot = list_guest_file(preparation, "kernel", &kernel);
 	return 0;
 }
 
@@ -208,7 +224,8 @@ static int open_image(struct preparation *preparation, struct error *err)
 	if ((plan->engine.id && pack_root(preparation, own_store, err) < 0) ||
 	    add_image(preparation, plan->image ? sandboxd.store : own_store, reference, "image",
 		      &image, err) < 0 ||
-	    node_admit_image(image.digest.text, err) < 0)
+	    node_admit_image(image.digest.text, err) < 0 ||
+	    follow_build(preparation, &image, err) < 0)
 		return -err->code;
 
 	int stop_signal = units_parse_signal(json_get_string(image.config, "StopSignal", ""));

@@ -24,5 +24,13 @@ add_custom_command(OUTPUT ${SANDBOXD_LIB}/init.cpio ${SANDBOXD_LIB}/guest.json
   DEPENDS assemble init ${SANDBOXD_LIB}/vmlinux)
 add_custom_target(guest ALL DEPENDS ${SANDBOXD_LIB}/guest.json)
 
+# Only on request, since it is as much work again as the default kernel.
+add_custom_target(minimal-kernel
+  COMMAND kernel/add-minimal ${SANDBOXD_LIB}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  USES_TERMINAL)
+install(FILES ${SANDBOXD_LIB}/vmlinux-minimal ${SANDBOXD_LIB}/guest-minimal.json
+  DESTINATION lib/sandboxd OPTIONAL)
+
 install(FILES ${SANDBOXD_LIB}/vmlinux ${SANDBOXD_LIB}/init.cpio ${SANDBOXD_LIB}/guest.json
   DESTINATION lib/sandboxd)

@@ -48,7 +48,7 @@ static int refresh(const struct shelf *shelf, int cache, int top, bool scrub, js
 	repack_plan(&repack);
 	if (scan.changed) {
 		if (repack_run(&repack, &made, err) < 0 ||
-		    commit_image(shelf, &made, &name, STAMP_SHARED, NULL, err) < 0)
+		    commit_image(shelf, &made, &name, STAMP_SHARED, NULL, NULL, err) < 0)
 			return -err->code;
 		cache_trim(cache);
 	}
@@ -66,7 +66,7 @@ static int hand_over(const struct shelf *from, const char *into, json_object *re
 
 	if (shelf_open_name(from, name.text, &blobs, err) < 0 ||
 	    shelf_create(into, &shelf, err) < 0 ||
-	    commit_image(&shelf, &blobs, &name, STAMP_SHARED, &record, err) < 0 ||
+	    commit_image(&shelf, &blobs, &name, STAMP_SHARED, NULL, &record, err) < 0 ||
 	    shelf_sync(&shelf, "..", err) < 0)
 		return -err->code;
 	/* With today's link counts in the stamps, the sandbox's removal will not break them. */

@@ -50,6 +50,9 @@ static int put_blob(const struct shelf *shelf, const struct blob *blob, unsigned
 		fd = link_in(shelf, blob, err);
 	if (fd < 0)
 		return fd;
+	/* The VMM reads a kernel by its path, under a uid of its own. */
+	if (streq(blob->kind, BLOB_KERNEL) && !present && fchmod(fd, 0644) < 0)
+		return error_sys(err, "cannot write to %s", shelf->path);
 	if (!(flags & STAMP_VOLATILE) && fsync(fd) < 0)
 		return error_sys(err, "cannot write to %s", shelf->path);
 	if (!present || !(flags & STAMP_VOLATILE))
@@ -99,13 +102,34 @@ static int put_image(const struct shelf *shelf, const struct blobs *image,
 	return 0;
 }
 
+/* What the name held before is about to be freed, and what other images share costs nothing. */
+static int check_quota(const struct shelf *shelf, const struct blobs *image,
+		       const struct image_name *name, struct error *err)
+{
+	autojson json_object *used = NULL;
+
+	if (!shelf->quota)
+		return 0;
+	if (shelf_used(shelf, name->text, &used, err) < 0)
+		return -err->code;
+
+	uint64_t others = shelf_size(shelf, used), added = 0;
+	for (const struct blob *blob = image->at; blob < image->at + image->count; blob++)
+		if (!json_get(used, basename(shelf_blob_path(&blob->digest, blob->kind).text)))
+			added += blob->size;
+	return added && others + added > shelf->quota
+		       ? shelf_refuse_quota(shelf, others + added, err)
+		       : 0;
+}
+
 int commit_image(const struct shelf *shelf, const struct blobs *image,
-		 const struct image_name *name, unsigned flags, json_object **record,
-		 struct error *err)
+		 const struct image_name *name, unsigned flags, json_object *origin,
+		 json_object **record, struct error *err)
 {
 	autojson json_object *made = make_record(image, name);
 	struct error ignored;
 
+	json_set(made, "origin", json_object_get(origin));
 	/* The slow part comes before the lock, which holds up launches. */
 	for (size_t i = 0; i < image->count && !(flags & STAMP_VOLATILE); i++) {
 		const struct blob *blob = &image->at[i];
@@ -118,7 +142,8 @@ int commit_image(const struct shelf *shelf, const struct blobs *image,
 	if (shelf_lock(shelf, LOCK_EX, err) < 0)
 		return -err->code;
 
-	int result = put_image(shelf, image, name, made, flags, err);
+	int result = check_quota(shelf, image, name, err)
+			     ?: put_image(shelf, image, name, made, flags, err);
 	/* Frees what the name held before, or what a failure left. Recovery tries again. */
 	shelf_collect(shelf, &ignored);
 	if (result == 0 && record)

@@ -21,7 +21,7 @@ static const struct filter_rule rules[] = {
 	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_DUPFD_CLOEXEC } },
 	/* Writing the store. Landlock does not cover times, so they are set by descriptor only. */
 	{ "write" }, { "poll" }, { "sendfile" }, { "fsync" }, { "fdatasync" }, { "flock" },
-	{ "mkdirat" }, { "linkat" }, { "renameat" }, { "unlinkat" },
+	{ "mkdirat" }, { "linkat" }, { "renameat" }, { "unlinkat" }, { "fchmod" },
 	{ "utimensat", 0, { 1, SCMP_CMP_EQ, 0 } },
 	/* The C library */
 	{ "mmap", 0, { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } },

@@ -6,49 +6,16 @@
 #include "images/pack/manifest.h"
 #include "images/pack/tar.h"
 #include "images/pack/verbs.h"
+#include "images/platform.h"
 #include "images/stamp.h"
 
 struct import {
 	struct image_name name;
+	const char *manifest; /* the digest to start at, in what a pull has fetched */
 	struct shelf shelf;
 	struct budget budget;
 	struct blobs blobs;
 };
-
-static const struct json_key config_keys[] = {
-	{ "Entrypoint", JSON_STRINGS },
-	{ "Cmd", JSON_STRINGS },
-	{ "Env", JSON_STRINGS },
-	{ "User", JSON_STRING },
-	{ "WorkingDir", JSON_STRING },
-	{ "StopSignal", JSON_STRING },
-	{ NULL },
-};
-
-/* Keeps what a launch uses, in a fixed order and without empty values. */
-static int read_config(json_object *document, json_object *out, struct error *err)
-{
-	const char *os = json_get_string(document, "os", "");
-	const char *architecture = json_get_string(document, "architecture", "");
-	json_object *config = json_get(document, "config");
-
-	if ((*os && !streq(os, MANIFEST_OS)) ||
-	    (*architecture && !streq(architecture, MANIFEST_ARCHITECTURE))) {
-		autofree char *platform = xasprintf("%s/%s", os, architecture);
-
-		return manifest_refuse_platform(platform, err);
-	}
-	if (!json_get(document, "rootfs"))
-		return error_set(err, EINVAL,
-				 "it is not a container image: its config has no rootfs");
-	if (config && json_check_keys(config, config_keys, JSON_IGNORE_UNKNOWN, err) < 0)
-		return error_wrap(err, "its config");
-	for (const struct json_key *key = config_keys; key->name; key++)
-		if (json_length(json_get(config, key->name)) > 0 ||
-		    *json_get_string(config, key->name, ""))
-			json_set(out, key->name, json_object_get(json_get(config, key->name)));
-	return 0;
-}
 
 static int apply_layer(struct import *import, struct pack *pack, const struct layout *layout,
 		       const struct member *layer, const char *diff_id, struct error *err)
@@ -65,7 +32,7 @@ static int apply_layer(struct import *import, struct pack *pack, const struct la
 	autoclose int fd = input.fd;
 	if (stream_open(&(struct input){ fd, input.content, input.size }, &import->budget, true,
 			&stream, err) < 0 ||
-	    tar_apply(pack, stream, TAR_LAYER, err) < 0 ||
+	    tar_apply(pack, stream, &(struct tar_rules){ TAR_LAYER }, err) < 0 ||
 	    stream_digests(stream, &raw, &plain, err) < 0 ||
 	    layout_check("digest", &raw, &layer->digest, err) < 0 ||
 	    layout_check("diff_id", &plain, &expected, err) < 0)
@@ -76,14 +43,16 @@ static int apply_layer(struct import *import, struct pack *pack, const struct la
 static int pack_layout(struct import *import, const struct layout *layout, struct error *err)
 {
 	autofree struct manifest *manifest = xcalloc(1, sizeof *manifest);
-	autojson json_object *config = json_object_new_object();
+	autojson json_object *config = NULL;
 	autojson json_object *document = NULL;
 	autopack struct pack pack;
 
 	pack_init(&pack, &import->shelf);
-	if (manifest_find(layout, &import->name, manifest, err) < 0 ||
+	if ((import->manifest ? manifest_find_digest(layout, import->manifest, manifest, err)
+			      : manifest_find(layout, &import->name, manifest, err)) < 0 ||
 	    layout_read_json(layout, &manifest->config, &document, err) < 0 ||
-	    read_config(document, config, err) < 0)
+	    platform_check_config(document, err) < 0 ||
+	    pack_config(json_get(document, "config"), &config, err) < 0)
 		return -err->code;
 
 	autostrv char **diff_ids = json_get_strv(json_get(document, "rootfs"), "diff_ids");
@@ -102,7 +71,7 @@ static int pack_folder(struct import *import, int dir, bool is_root, struct erro
 	autopack struct pack pack;
 
 	pack_init(&pack, &import->shelf);
-	if (!is_root && manifest_present(&layout))
+	if (import->manifest || (!is_root && manifest_present(&layout)))
 		return pack_layout(import, &layout, err);
 	if (folder_apply(&pack, dir, err) < 0)
 		return -err->code;
@@ -117,7 +86,7 @@ static int pack_archive(struct import *import, const struct input *input, struct
 
 	pack_init(&pack, &import->shelf);
 	if (stream_open(input, &import->budget, false, &stream, err) < 0 ||
-	    tar_apply(&pack, stream, TAR_ROOT, err) < 0)
+	    tar_apply(&pack, stream, &(struct tar_rules){ TAR_ROOT }, err) < 0)
 		return -err->code;
 	if (pack.tree.entries == 0)
 		return error_set(err, EINVAL, "the archive holds no files");
@@ -153,6 +122,7 @@ static int import_source(struct import *import, json_object *request, struct err
 
 	if (fd < 0 || shelf_create(json_get_string(request, "store", ""), &import->shelf, err) < 0)
 		return -err->code;
+	import->shelf.quota = json_get_int(request, "quota", 0);
 
 	const struct landlock_path paths[] = {
 		{ import->shelf.dir, LANDLOCK_READ | LANDLOCK_WRITE },
@@ -177,15 +147,19 @@ int import_run(json_object *request, json_object *result, struct error *err)
 	CLEANUP(import_free) struct import import = { .shelf.dir = -1 };
 	const char *as = json_get_string(request, "as", "auto");
 	bool durable = !json_get(request, "durable") || json_get_bool(request, "durable");
+	json_object *origin = json_get(request, "origin");
 	autojson json_object *record = NULL;
 
 	if (!streq(as, "auto") && !streq(as, "folder"))
 		return error_set(err, EINVAL, "\"as\" must be \"auto\" or \"folder\"");
 	if (image_name_parse(json_get_string(request, "name", ""), &import.name, err) < 0)
 		return -err->code;
+	import.manifest = json_get_string(origin, "digest", NULL);
 	if (import_source(&import, request, err) < 0 ||
 	    commit_image(&import.shelf, &import.blobs, &import.name, durable ? 0 : STAMP_VOLATILE,
-			 &record, err) < 0)
-		return error_wrap(err, "cannot import %s", json_get_string(request, "source", ""));
+			 origin, &record, err) < 0)
+		return origin ? -err->code
+			      : error_wrap(err, "cannot import %s",
+					   json_get_string(request, "source", ""));
 	return shelf_inspect(&import.shelf, record, result, err);
 }

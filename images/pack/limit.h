@@ -14,6 +14,12 @@
 #define LIMIT_INDEX_DEPTH 8
 #define LIMIT_MEMORY (6 * GIB) /* of the whole process */
 
+/* A build. */
+#define LIMIT_DOWNLOAD (16 * GIB)
+#define LIMIT_KERNEL (256 * MIB)
+#define LIMIT_SEARCH_PATH (16 * KIB) /* of the folders in which a library is looked for */
+#define LIMIT_DIFFERENCES 100        /* that are named */
+
 /* Decompression may give the allowance, and the ratio for each byte read, up to the total. */
 #define LIMIT_UNPACKED_ALLOWANCE GIB
 #define LIMIT_UNPACKED_RATIO 1000

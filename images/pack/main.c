@@ -13,7 +13,8 @@ const char *__asan_default_options(void)
 static const struct json_key import_keys[] = {
 	{ "store", JSON_STRING, true }, { "source", JSON_STRING, true },
 	{ "name", JSON_STRING, true },  { "as", JSON_STRING },
-	{ "durable", JSON_BOOL },       { NULL },
+	{ "durable", JSON_BOOL },       { "quota", JSON_INT },
+	{ "origin", JSON_OBJECT },      { NULL },
 };
 
 static const struct json_key snapshot_keys[] = {
@@ -24,10 +25,32 @@ static const struct json_key snapshot_keys[] = {
 	{ NULL },
 };
 
-static const struct job_verb verbs[] = {
-	{ "import", import_keys, import_run },
-	{ "snapshot", snapshot_keys, capture_run },
+static const struct json_key compose_keys[] = {
+	{ "store", JSON_STRING, true }, { "spec", JSON_OBJECT, true },
+	{ "stage", JSON_STRING, true }, { "name", JSON_STRING, true },
+	{ "base", JSON_STRING },        { "context", JSON_STRING },
+	{ "downloads", JSON_STRING },   { "quota", JSON_INT },
+	{ "origin", JSON_OBJECT },      { NULL },
+};
+
+static const struct json_key compare_keys[] = {
+	{ "store", JSON_STRING, true },
+	{ "first", JSON_STRING, true },
+	{ "second", JSON_STRING, true },
 	{ NULL },
+};
+
+static const struct json_key export_keys[] = {
+	{ "store", JSON_STRING, true },
+	{ "name", JSON_STRING, true },
+	{ "destination", JSON_STRING, true },
+	{ NULL },
+};
+
+static const struct job_verb verbs[] = {
+	{ "import", import_keys, import_run },    { "snapshot", snapshot_keys, capture_run },
+	{ "compose", compose_keys, compose_run }, { "compare", compare_keys, compare_run },
+	{ "export", export_keys, export_run },    { NULL },
 };
 
 int main(int argc, char **argv)

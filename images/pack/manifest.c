@@ -4,8 +4,7 @@
 
 #include "common/strv.h"
 #include "images/pack/limit.h"
-
-#define LISTED_MAX 400 /* bytes of names in an error */
+#include "images/platform.h"
 
 /* How well one of an image's names fits the name that was asked for. */
 enum fit {
@@ -28,12 +27,6 @@ struct choice {
 static void choice_free(struct choice *choice)
 {
 	buf_free(&choice->listed);
-}
-
-static void list_name(struct buf *listed, const char *name)
-{
-	if (listed->length < LISTED_MAX)
-		buf_printf(listed, "%s%s", listed->length ? ", " : "", name);
 }
 
 static size_t repository_length(const struct image_name *name)
@@ -74,7 +67,7 @@ static void offer(struct choice *choice, const char *identity, const char *label
 {
 	enum fit fit = fit_of(choice->wanted, label);
 
-	list_name(&choice->listed, label);
+	platform_list(&choice->listed, label);
 	if (!choice->identity || fit > choice->fit) {
 		choice->fit = fit;
 		choice->identity = identity;
@@ -91,14 +84,6 @@ static int check_choice(struct choice *choice, struct error *err)
 	error_set(err, EINVAL, "it holds several images, and the name %s does not choose one: %s",
 		  choice->wanted->text, buf_text(&choice->listed));
 	return error_hint(err, "import it under one of those names, or with one of those tags");
-}
-
-int manifest_refuse_platform(const char *found, struct error *err)
-{
-	error_set(err, EINVAL, "the image is for %s, not " MANIFEST_OS "/" MANIFEST_ARCHITECTURE,
-		  found);
-	return error_hint(err, "pull or build it with --platform " MANIFEST_OS
-			       "/" MANIFEST_ARCHITECTURE);
 }
 
 static int read_members(json_object *config, json_object *layers,
@@ -179,45 +164,17 @@ static int find_saved(json_object *images, struct choice *choice, struct manifes
 			    parse_saved_path, out, err);
 }
 
-static int parse_descriptor(json_object *descriptor, struct member *out, struct error *err)
+static int parse_digest(const char *digest, struct member *out, struct error *err)
 {
-	const char *digest = json_get_string(descriptor, "digest", "");
-
 	if (!digest_parse(digest, &out->digest))
 		return error_set(err, EINVAL, "\"%s\" is not a SHA-256 digest", digest);
 	snprintf(out->path, sizeof out->path, "blobs/sha256/%s", digest_hex(&out->digest));
 	return 0;
 }
 
-/* A descriptor with no platform may be ours: its config will tell. Others are added to the list. */
-static bool suits_us(json_object *descriptor, struct buf *others)
+static int parse_descriptor(json_object *descriptor, struct member *out, struct error *err)
 {
-	json_object *platform = json_get(descriptor, "platform");
-	const char *os = json_get_string(platform, "os", MANIFEST_OS);
-	const char *architecture = json_get_string(platform, "architecture", MANIFEST_ARCHITECTURE);
-
-	if (streq(os, MANIFEST_OS) && streq(architecture, MANIFEST_ARCHITECTURE))
-		return true;
-
-	autofree char *name = xasprintf("%s/%s", os, architecture);
-	if (!streq(os, "unknown")) /* an attestation */
-		list_name(others, name);
-	return false;
-}
-
-/* Prefers the baseline of the architecture, which every CPU runs. */
-static json_object *choose_platform(json_object *descriptors, struct buf *others)
-{
-	json_object *first = NULL;
-
-	JSON_FOREACH(item, descriptors) {
-		if (!suits_us(item.value, others))
-			continue;
-		if (streq(json_get_string(json_get(item.value, "platform"), "variant", "v1"), "v1"))
-			return item.value;
-		first = first ?: item.value;
-	}
-	return first;
+	return parse_digest(json_get_string(descriptor, "digest", ""), out, err);
 }
 
 static json_object *choose_named(json_object *descriptors, struct choice *choice,
@@ -231,7 +188,7 @@ static json_object *choose_named(json_object *descriptors, struct choice *choice
 		const char *tag = json_get_string(annotations, "org.opencontainers.image.ref.name",
 						  "(no name)");
 
-		if (!suits_us(item.value, others))
+		if (!platform_suits(item.value, others))
 			continue;
 		offer(choice, identity,
 		      json_get_string(annotations, "io.containerd.image.name", tag));
@@ -241,12 +198,11 @@ static json_object *choose_named(json_object *descriptors, struct choice *choice
 	return chosen;
 }
 
-static int find_in_index(const struct layout *layout, struct choice *choice, struct manifest *out,
-			 struct error *err)
+/* Only index.json, at depth 0, gives names to choose by. */
+static int descend(const struct layout *layout, struct member member, int depth,
+		   struct choice *choice, struct manifest *out, struct error *err)
 {
-	struct member member = { "index.json" };
-
-	for (int depth = 0; depth <= LIMIT_INDEX_DEPTH; depth++) {
+	for (; depth <= LIMIT_INDEX_DEPTH; depth++) {
 		autojson json_object *document = NULL;
 		autobuf struct buf others = { 0 };
 
@@ -259,10 +215,10 @@ static int find_in_index(const struct layout *layout, struct choice *choice, str
 
 		json_object *descriptors = json_get(document, "manifests");
 		json_object *next = depth == 0 ? choose_named(descriptors, choice, &others)
-					       : choose_platform(descriptors, &others);
+					       : platform_choose(descriptors, &others);
 
 		if (!next && others.length > 0)
-			return manifest_refuse_platform(buf_text(&others), err);
+			return platform_refuse(buf_text(&others), err);
 		if (!next)
 			return error_set(err, EINVAL, "%s lists no image", member.path);
 		if (check_choice(choice, err) < 0 || parse_descriptor(next, &member, err) < 0)
@@ -291,5 +247,15 @@ int manifest_find(const struct layout *layout, const struct image_name *name, st
 		return find_saved(saved, &choice, out, err);
 	if (!layout_has(layout, "oci-layout"))
 		return error_set(err, EINVAL, "manifest.json is damaged, or lists no image");
-	return find_in_index(layout, &choice, out, err);
+	return descend(layout, (struct member){ "index.json" }, 0, &choice, out, err);
+}
+
+int manifest_find_digest(const struct layout *layout, const char *digest, struct manifest *out,
+			 struct error *err)
+{
+	struct member member;
+
+	if (parse_digest(digest, &member, err) < 0)
+		return -err->code;
+	return descend(layout, member, 1, &(struct choice){ 0 }, out, err);
 }

@@ -3,9 +3,6 @@
 
 #include "images/pack/layout.h"
 
-#define MANIFEST_OS "linux"
-#define MANIFEST_ARCHITECTURE "amd64"
-
 struct manifest {
 	struct member config;
 	struct member layers[IMAGE_MAX_LAYERS];
@@ -17,5 +14,6 @@ bool manifest_present(const struct layout *layout);
 /* `name` chooses among several images, by their names or else their tags. */
 int manifest_find(const struct layout *layout, const struct image_name *name, struct manifest *out,
 		  struct error *err);
-/* Always fails. `found` lists what the image is for instead. */
-int manifest_refuse_platform(const char *found, struct error *err);
+/* Starts at the index or manifest with this digest, so that all that it finds is pinned by it. */
+int manifest_find_digest(const struct layout *layout, const char *digest, struct manifest *out,
+			 struct error *err);

@@ -88,6 +88,8 @@ static int end_chunk(struct pack *pack, struct error *err)
 	if (pack->stored > LIMIT_STORED)
 		return error_set(err, EFBIG, "file data passes the limit of %s",
 				 units_size(LIMIT_STORED).text);
+	if (pack->shelf->quota && pack->stored > pack->shelf->quota)
+		return shelf_refuse_quota(pack->shelf, pack->stored, err);
 	return draft_check(&pack->draft, err);
 }
 
@@ -176,7 +178,29 @@ static void take_layer(struct pack *pack, size_t layer, struct erofs_data *data,
 	data->blocks += blob->size / IMAGE_BLOCK_SIZE;
 }
 
-static int add_manifest(const struct shelf *shelf, json_object *config, struct blobs *out,
+int pack_config(json_object *given, json_object **out, struct error *err)
+{
+	static const struct json_key keys[] = {
+		{ "Entrypoint", JSON_STRINGS },
+		{ "Cmd", JSON_STRINGS },
+		{ "Env", JSON_STRINGS },
+		{ "User", JSON_STRING },
+		{ "WorkingDir", JSON_STRING },
+		{ "StopSignal", JSON_STRING },
+		{ NULL },
+	};
+
+	if (json_check_keys(given, keys, JSON_IGNORE_UNKNOWN, err) < 0)
+		return error_wrap(err, "its config");
+	*out = json_object_new_object();
+	for (const struct json_key *key = keys; key->name; key++)
+		if (json_length(json_get(given, key->name)) > 0 ||
+		    *json_get_string(given, key->name, ""))
+			json_copy(*out, given, key->name);
+	return 0;
+}
+
+static int add_manifest(const struct pack *pack, json_object *config, struct blobs *out,
 			struct error *err)
 {
 	autojson json_object *manifest = json_object_new_object();
@@ -184,6 +208,7 @@ static int add_manifest(const struct shelf *shelf, json_object *config, struct b
 
 	json_set_int(manifest, "version", SHELF_VERSION);
 	json_set(manifest, "config", config ? json_object_get(config) : json_object_new_object());
+	json_set_string(manifest, "kernel", pack->kernel);
 
 	json_object *extents = json_set_array(manifest, "extents");
 	for (size_t i = 0; i < out->count; i++) {
@@ -198,7 +223,7 @@ static int add_manifest(const struct shelf *shelf, json_object *config, struct b
 	if (strlen(text) > SHELF_DOCUMENT_LIMIT)
 		return error_set(err, EFBIG, "the config is larger than the limit of %s",
 				 units_size(SHELF_DOCUMENT_LIMIT).text);
-	if (draft_open(shelf, BLOB_MANIFEST, &draft, err) < 0)
+	if (draft_open(pack->shelf, BLOB_MANIFEST, &draft, err) < 0)
 		return -err->code;
 	draft_add(&draft, text, strlen(text));
 	return draft_finish_into(&draft, out, err);
@@ -225,5 +250,5 @@ int pack_finish(struct pack *pack, json_object *config, struct blobs *out, struc
 	erofs_write(nodes, count, &data, &draft);
 	if (draft_finish(&draft, &out->at[0], err) < 0)
 		return -err->code;
-	return add_manifest(pack->shelf, config, out, err);
+	return add_manifest(pack, config, out, err);
 }

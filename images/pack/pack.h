@@ -15,6 +15,8 @@ struct pack {
 	uint8_t places[IMAGE_MAX_LAYERS]; /* where pack_finish put each layer among the blobs */
 	uint64_t stored, apparent;        /* bytes of file data, without and with holes */
 
+	const char *kernel; /* for the manifest; NULL for the default one */
+
 	struct draft draft; /* the open layer */
 	struct {
 		struct content content;
@@ -40,6 +42,16 @@ int pack_end_file(struct pack *pack, struct content *out, struct error *err);
 /* All three for a file on the host. If it ends before `size`, the rest is zeros. */
 int pack_copy_file(struct pack *pack, int fd, uint64_t size, struct content *out,
 		   struct error *err);
+
+/* Reads from a file in a layer that has ended. Leaves errno set if it fails. */
+static inline int pack_read(const struct pack *pack, const struct content *content, uint64_t offset,
+			    void *data, size_t size)
+{
+	return content_read(content, pack->layers[content->layer].fd, offset, data, size);
+}
+
+/* Checks an OCI config, and keeps what a launch uses, in a fixed order and without empty values. */
+int pack_config(json_object *given, json_object **out, struct error *err);
 
 /*
  * Writes the metadata and the manifest, and takes over the layers that still hold a visible file,

@@ -14,7 +14,7 @@
 struct reader {
 	struct pack *pack;
 	struct stream *stream;
-	enum tar_kind kind;
+	struct tar_rules rules;
 	struct archive *archive;
 	struct error fault; /* of the stream, while libarchive is reading it */
 	const char *piece;  /* the last that libarchive was given */
@@ -34,7 +34,8 @@ static la_ssize_t feed(UNUSED struct archive *archive, void *context, const void
 	if (reader->given == 0)
 		reader->is_zip = count >= 4 && memcmp(*data, "PK\3\4", 4) == 0;
 	/* Engines accept a layer that is empty, or stops short of its last file's padding. */
-	if (count == 0 && reader->kind == TAR_LAYER && (reader->given % RECORD || !reader->given)) {
+	if (count == 0 && reader->rules.kind == TAR_LAYER &&
+	    (reader->given % RECORD || !reader->given)) {
 		*data = zeros;
 		count = RECORD - reader->given % RECORD;
 	}
@@ -57,12 +58,14 @@ static int damaged(const struct reader *reader, const char *reason, struct error
 
 static int not_tar(const struct reader *reader, struct error *err)
 {
-	if (reader->fault.code || reader->kind == TAR_LAYER)
+	if (reader->fault.code || reader->rules.kind == TAR_LAYER)
 		return damaged(reader, "it is not a tar archive", err);
 	error_set(err, EINVAL, "it is %s",
 		  reader->is_zip  ? "a zip file, not a tar archive"
 		  : reader->given ? "not a tar archive"
 				  : "empty");
+	if (reader->rules.folder)
+		return error_hint(err, "leave out \"extract\", and unpack it with a command");
 	return error_hint(err, "give a folder or a tarball of a root, an OCI layout, or the output "
 			       "of docker save");
 }
@@ -96,8 +99,8 @@ static int add_inode(const struct reader *reader, const char *path, struct archi
 		.mode = archive_entry_mode(entry) & (S_IFMT | ALLPERMS),
 		.uid = uid,
 		.gid = gid,
-		.mtime = archive_entry_mtime(entry),
-		.mtime_nsec = archive_entry_mtime_nsec(entry),
+		.mtime = reader->rules.time ? *reader->rules.time : archive_entry_mtime(entry),
+		.mtime_nsec = reader->rules.time ? 0 : archive_entry_mtime_nsec(entry),
 	};
 	const void *value;
 	const char *name;
@@ -139,7 +142,7 @@ static int add_entry(const struct reader *reader, const char *path, struct archi
 {
 	struct tree *tree = &reader->pack->tree;
 
-	if (reader->kind == TAR_LAYER && strstr(path, WHITEOUT)) {
+	if (reader->rules.kind == TAR_LAYER && strstr(path, WHITEOUT)) {
 		autofree char *folder = xstrdup(path);
 
 		for (size_t end = strlen(folder); end > 0 && folder[end - 1] == '/';)
@@ -157,16 +160,26 @@ static int add_entry(const struct reader *reader, const char *path, struct archi
 		if (hidden)
 			return tree_hide(tree, folder, hidden, err);
 	}
-	if (archive_entry_hardlink(entry))
-		return tree_link(tree, path, archive_entry_hardlink(entry), err);
-	return add_inode(reader, path, entry, err);
+
+	const char *existing = archive_entry_hardlink(entry), *top = reader->rules.folder;
+	autofree char *moved = top ? xasprintf("%s/%s", top, path) : NULL;
+	autofree char *moved_existing = top && existing ? xasprintf("%s/%s", top, existing) : NULL;
+	const struct inode *old = moved ? tree_find(tree, moved) : NULL;
+
+	if (existing)
+		return tree_link(tree, moved ?: path, moved_existing ?: existing, err);
+	/* Unlike a layer, an archive that is put in a folder leaves a link such as /bin in place.
+	 */
+	if (old && S_ISDIR(old->mode) && archive_entry_filetype(entry) == AE_IFDIR)
+		return 0;
+	return add_inode(reader, moved ?: path, entry, err);
 }
 
 /* libarchive takes the end of input, or one blank header, for the end of the archive. */
 static int read_end(struct reader *reader, struct error *err)
 {
 	uint64_t end = archive_filter_bytes(reader->archive, 0);
-	bool strict = reader->kind == TAR_ROOT;
+	bool strict = reader->rules.kind == TAR_ROOT;
 	const void *data;
 
 	if (strict && end == (uint64_t)archive_read_header_position(reader->archive))
@@ -206,12 +219,13 @@ static int read_entries(struct reader *reader, struct error *err)
 	}
 }
 
-int tar_apply(struct pack *pack, struct stream *stream, enum tar_kind kind, struct error *err)
+int tar_apply(struct pack *pack, struct stream *stream, const struct tar_rules *rules,
+	      struct error *err)
 {
 	if (pack_begin_layer(pack, err) < 0)
 		return -err->code;
 
-	struct reader reader = { pack, stream, kind, archive_read_new() };
+	struct reader reader = { pack, stream, *rules, archive_read_new() };
 	if (!reader.archive)
 		abort();
 

@@ -9,5 +9,12 @@ enum tar_kind {
 	TAR_LAYER, /* has whiteouts */
 };
 
+struct tar_rules {
+	enum tar_kind kind;
+	const char *folder;  /* to put it all in; NULL for the root */
+	const int64_t *time; /* to give every entry; NULL for their own */
+};
+
 /* Reads the stream to its end. */
-int tar_apply(struct pack *pack, struct stream *stream, enum tar_kind kind, struct error *err);
+int tar_apply(struct pack *pack, struct stream *stream, const struct tar_rules *rules,
+	      struct error *err);

@@ -160,6 +160,8 @@ static int resolve(struct tree *tree, const char *path, bool create, struct node
 		}
 
 		struct node *next = find_child(at, name, length);
+		if (next && tree->marking)
+			next->mark = MAX(next->mark, MARK_KEPT);
 		if (next && S_ISLNK(next->inode->mode)) {
 			if (++links > LIMIT_SYMLINKS)
 				return error_set(err, EINVAL,
@@ -278,6 +280,13 @@ int tree_link(struct tree *tree, const char *path, const char *existing, struct 
 	return attach(tree, path, place.node->inode, err);
 }
 
+struct node *tree_add(struct tree *tree, struct node *folder, const char *name, size_t length,
+		      struct inode *inode)
+{
+	tree->entries++;
+	return set_child(tree, folder, name, length, inode);
+}
+
 int tree_hide(struct tree *tree, const char *folder, const char *name, struct error *err)
 {
 	struct node *node = NULL;
@@ -303,6 +312,32 @@ const struct inode *tree_find(struct tree *tree, const char *path)
 	struct node *node;
 
 	return resolve(tree, path, false, &node, &ignored) < 0 ? NULL : node->inode;
+}
+
+struct node *tree_mark(struct tree *tree, const char *path)
+{
+	struct node *node = NULL;
+	struct error ignored;
+
+	tree->marking = tree_find(tree, path) != NULL;
+	resolve(tree, path, false, &node, &ignored);
+	tree->marking = false;
+	return node;
+}
+
+char *tree_path(const struct node *node)
+{
+	size_t length = 0;
+
+	for (const struct node *at = node; at != at->parent; at = at->parent)
+		length += 1 + at->name_length;
+
+	char *path = memset(xcalloc(MAX(length, 1) + 1, 1), '/', MAX(length, 1));
+	for (const struct node *at = node; at != at->parent; at = at->parent) {
+		length -= 1 + at->name_length;
+		memcpy(path + length + 1, at->name, at->name_length);
+	}
+	return path;
 }
 
 struct listing {

@@ -19,6 +19,12 @@ struct inode {
 	uint32_t links, nid; /* for the EROFS writer */
 };
 
+enum mark {
+	MARK_NONE,
+	MARK_KEPT,
+	MARK_READ, /* kept, and looked into */
+};
+
 struct node {
 	const char *name;
 	struct inode *inode;               /* NULL once it is removed */
@@ -29,11 +35,13 @@ struct node {
 	uint16_t name_length;
 	uint16_t layer; /* the last that wrote this node or one beneath it */
 	uint16_t floor; /* what layers below this one put beneath the node is hidden */
+	uint8_t mark;
 };
 
 struct tree {
 	struct node *root, *newest;
 	uint16_t layer; /* the one being applied */
+	bool marking;
 	size_t entries, memory;
 	struct slab *slab;
 };
@@ -49,11 +57,18 @@ NEVER_NULL void *tree_keep(struct tree *tree, const void *data, size_t size);
  */
 int tree_put(struct tree *tree, const char *path, const struct inode *inode, struct error *err);
 int tree_link(struct tree *tree, const char *path, const char *existing, struct error *err);
+/* For a tree that was checked when it was first made. The inode is one that the tree keeps. */
+struct node *tree_add(struct tree *tree, struct node *folder, const char *name, size_t length,
+		      struct inode *inode);
 /* Hides what earlier layers put at `name` in a folder or, if `name` is NULL, anywhere in it. */
 int tree_hide(struct tree *tree, const char *folder, const char *name, struct error *err);
 
 /* Follows links. NULL if there is nothing at the path. */
 const struct inode *tree_find(struct tree *tree, const char *path);
+/* The same, and if there is, marks every folder and link on the way as kept. */
+struct node *tree_mark(struct tree *tree, const char *path);
+/* Absolute, and with no link in it. */
+NEVER_NULL char *tree_path(const struct node *node);
 /* The name of the folder at the top, if there is nothing else there; otherwise NULL. */
 const char *tree_only_folder(struct tree *tree);
 /* Every visible node, root first. The children of a folder are together, and sorted by name. */

@@ -103,3 +103,23 @@ int xattrs_add(struct xattrs *xattrs, struct inode *inode, const char *name, con
 	inode->xattrs_size = entries->length;
 	return 0;
 }
+
+void xattrs_visit(const struct inode *inode,
+		  void (*visit)(void *context, const char *name, const void *value, size_t size),
+		  void *context)
+{
+	for (size_t at = 0; at < inode->xattrs_size;) {
+		const struct entry *entry = (const struct entry *)(inode->xattrs + at);
+		const char *rest = (const char *)(entry + 1);
+
+		for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
+			if (prefixes[i].prefix != entry->prefix)
+				continue;
+
+			autofree char *name =
+				xasprintf("%s%.*s", prefixes[i].name, entry->name_length, rest);
+			visit(context, name, rest + entry->name_length, le16toh(entry->value_size));
+		}
+		at += entry_size(entry);
+	}
+}

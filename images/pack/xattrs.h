@@ -16,3 +16,8 @@ void xattrs_free(struct xattrs *xattrs);
  */
 int xattrs_add(struct xattrs *xattrs, struct inode *inode, const char *name, const void *value,
 	       size_t size, struct error *err);
+
+/* Calls back with each of an inode's attributes, by its whole name. */
+void xattrs_visit(const struct inode *inode,
+		  void (*visit)(void *context, const char *name, const void *value, size_t size),
+		  void *context);

@@ -1,10 +1,12 @@
 #include "images/guest/init/tools/tools.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <sys/xattr.h>
 
 #include "common/parcel.h"
 #include "common/strv.h"
+#include "images/guest/init/tools/layer.h"
 
 struct overlay {
 	int upper, merged;
@@ -87,7 +89,7 @@ static int put_changes(const struct overlay *overlay, int folder, const char *pa
 	return 0;
 }
 
-static int changes(char **args, struct error *err)
+static int write_parcel(char **args, struct error *err)
 {
 	autoclose int upper = open(args[0], O_PATH | O_DIRECTORY | O_CLOEXEC);
 	autoclose int merged = upper < 0 ? -1 : open(args[1], O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -98,6 +100,12 @@ static int changes(char **args, struct error *err)
 	    put_changes(&(struct overlay){ upper, merged, args + 2 }, upper, "", err) < 0)
 		return -err->code;
 	return parcel_end(stdout, err);
+}
+
+static int changes(char **args, struct error *err)
+{
+	return streq(args[0], "--layer") && args[2] ? layer_write(args + 1, err)
+						    : write_parcel(args, err);
 }
 
 bool tool_dirty(const char *upper)
@@ -134,6 +142,15 @@ static int unpack(char **args, struct error *err)
 	return parcel_extract(&reader, folder, &target, err);
 }
 
+static int await_end(UNUSED char **args, UNUSED struct error *err)
+{
+	/* It is pid 1, so orphans come to it. */
+	signal(SIGCHLD, SIG_IGN);
+	while (getchar() != EOF)
+		;
+	return 0;
+}
+
 int tool_main(int argc, char **argv)
 {
 	static const struct {
@@ -141,16 +158,15 @@ int tool_main(int argc, char **argv)
 		int least, most; /* arguments */
 		int (*run)(char **args, struct error *err);
 	} tools[] = {
-		{ "changes", 2, INT_MAX, changes },
-		{ "dirty", 1, 1, dirty },
-		{ "pack", 1, 1, pack },
+		{ "changes", 2, INT_MAX, changes }, { "dirty", 1, 1, dirty },
+		{ "wait", 0, 0, await_end },        { "pack", 1, 1, pack },
 		{ "unpack", 1, 1, unpack },
 	};
 	struct error err;
 
 	error_set(&err, EINVAL,
-		  "expected changes UPPER MERGED [SCAFFOLD...], dirty UPPER, pack PATH or unpack "
-		  "PATH");
+		  "expected changes [--layer] UPPER MERGED [SCAFFOLD...], dirty UPPER, wait, pack "
+		  "PATH or unpack PATH");
 	for (size_t i = 0; i < ARRAY_LEN(tools); i++)
 		if (argc > tools[i].least && argc - 1 <= tools[i].most &&
 		    streq(argv[0], tools[i].name) && tools[i].run(argv + 1, &err) == 0)

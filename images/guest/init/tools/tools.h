@@ -13,6 +13,9 @@
  *                          writes a parcel of what changed in an overlay to standard output, less
  *                          the paths that were made for mounts, unless something was put in them
  *   dirty UPPER            prints "dirty" or "clean"
+ *   changes --layer UPPER MERGED [PATH...]
+ *                          writes what changed as an OCI layer instead, less those paths
+ *   wait                   keeps a sandbox up until standard input ends
  *   pack PATH              writes a parcel of a path to standard output
  *   unpack PATH            extracts the parcel on standard input, by the rules of `docker cp`
  */
