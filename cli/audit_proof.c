@@ -63,8 +63,10 @@ static int read_evidence(const struct options *options, json_object *request, st
 		return -err->code;
 	if (key && config_decode(buf_text(&key_bytes), key_bytes.length, &key_text, err) < 0)
 		return error_wrap(err, "%s", key);
-	if (head && config_parse(buf_text(&head_bytes), head_bytes.length, &object, err) < 0)
-		return error_wrap(err, "%s", head);
+	if (head && config_parse(buf_text(&head_bytes), head_bytes.length, &object, err) < 0) {
+		error_wrap(err, "%s", head);
+		return error_hint(err, "give what this printed: sandboxctl audit head");
+	}
 	json_set_string(request, "key", key ? buf_text(&key_text) : NULL);
 	json_set(request, "head", object);
 	return 0;

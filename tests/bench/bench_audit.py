@@ -47,10 +47,11 @@ def measure_writing(bench: Bench, node: Node) -> None:
     [peer] = bench.interleave(lambda: write_and_fsync(node.scratch / "peer", f"{line}\n".encode()))
     rate = RECORDS / result.seconds
     bench.report("durable records",
-                 f"{rate:.0f}/s from {WRITERS} writers; {rate / peer:.1f}x write+fsync's {peer:.0f}/s",
+                 f"{rate:.0f}/s, {WRITERS} writers; {rate / peer:.1f}x write+fsync's {peer:.0f}/s",
                  "50,000/s", rate >= 50_000)
-    print(f"  meanwhile a quiet writer waited {statistics.median(result.quiet_waits) * 1000:.0f} ms "
-          f"(at most {max(result.quiet_waits) * 1000:.0f}), and the daemon peaked at {peak:.0f} MiB")
+    waits = [wait * 1000 for wait in result.quiet_waits]
+    print(f"  meanwhile a quiet writer waited {statistics.median(waits):.0f} ms "
+          f"(at most {max(waits):.0f}), and the daemon peaked at {peak:.0f} MiB")
 
 
 def measure_verifying(bench: Bench, node: Node) -> None:
@@ -62,8 +63,9 @@ def measure_verifying(bench: Bench, node: Node) -> None:
     ours, peer = bench.interleave(
         lambda: seconds(lambda: node.ok("audit", "verify", "--key", key, whole)),
         lambda: seconds(lambda: finish(node.spawn("openssl", "sha256", whole)).ok()))
+    size = whole.stat().st_size // MIB
     bench.report("verify 1,000,000",
-                 f"{ours:.2f} s for {whole.stat().st_size // MIB} MiB; {ours / peer:.1f}x openssl sha256",
+                 f"{ours:.2f} s for {size} MiB; {ours / peer:.1f}x openssl sha256",
                  "5 s", ours <= 5)
     most, least = peak_memory(node, key, whole), peak_memory(node, key, part)
     bench.report("verify memory", f"{most:.1f} MiB; {least:.1f} MiB for 10,000 records",

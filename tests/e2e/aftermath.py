@@ -1,6 +1,7 @@
 """What must hold once a node has recovered, whatever was killed or cut and whenever."""
 
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,32 +68,27 @@ def undeclared(node: Node, listed: list[Json], records: list[Json]) -> list[str]
           or not running and processes != ["sandboxd"] else [])]
 
 
+def is_settled(node: Node) -> bool:
+    """No task is still running, and no sandbox still starting."""
+    return all(sandbox["status"] == "stopped" or sandbox["status"] == "running" and
+               node.api("GET", f"/v1/sandboxes/{sandbox['id']}")[1].get("plan", {}).get("keep")
+               for sandbox in node.json("ls", "--json"))
+
+
 def check(node: Node, files: Files) -> list[Json]:
-    """Starts a daemon if need be, and gives the records."""
-    def settled() -> bool:
-        return all(sandbox["status"] != "creating" and (
-            facts["plan"]["keep"] or "workspace" in facts)
-            for sandbox in node.json("ls", "--json")
-            for facts in [node.api("GET", f"/v1/sandboxes/{sandbox['id']}")[1]]
-            if "plan" in facts)
-
-    wait_for(settled, "tasks to end, and sandboxes to start", 60)
-    faults: list[str] = []
-    records: list[Json] = []
-
-    def tidy() -> bool:
-        listed = node.json("ls", "--json")
+    """Starts a daemon if need be, and gives the records. A sandbox may be just ending."""
+    wait_for(lambda: is_settled(node), "tasks to end, and sandboxes to start", 60)
+    deadline = time.monotonic() + 15
+    while True:
         try:
-            records[:] = check_record(node, files, listed)
-            faults[:] = undeclared(node, listed, records)
-        except AssertionError as fault:
-            faults[:] = [str(fault)]
-        return not faults
-
-    try:
-        wait_for(tidy, "the node to be tidy", 15)
-    except AssertionError:
-        pytest.fail("\n".join(faults))
+            listed = node.json("ls", "--json")
+            records = check_record(node, files, listed)
+            assert not (faults := undeclared(node, listed, records)), faults
+            break
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
     assert files.survey() == files.before
     return records
 

@@ -77,7 +77,8 @@ def test_filters(node: Node) -> None:
     node.ctl("audit", "show", "ghost").refused("no sandbox named ghost")
     node.ctl("audit", "show", "--since", "01/02/2020").refused("--since", "2026-03-02")
     node.ctl("audit", "show", "--after", "-1").refused("--after")
-    assert node.api("GET", "/v1/audit?knd=exit")[0] == node.api("GET", "/v1/audit?cursor=x")[0] == 400
+    for query in ("knd=exit", "cursor=x", "since=never", "through=-1"):
+        assert node.api("GET", f"/v1/audit?{query}")[0] == 400
 
 
 def test_guest_text_stays_text(node: Node) -> None:

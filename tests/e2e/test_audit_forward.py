@@ -76,7 +76,8 @@ def test_collector_misses_nothing_while_it_is_away(node: Node, tmp_path: Path) -
 
         key = save(node, tmp_path / "key", "key")
         assert "7 records," in node.ok("audit", "verify", "--key", key, "-", input=collector.taken)
-        assert node.api("GET", "/v1/audit/forwarding")[1]["targets"][0].keys() == {"url", "delivered"}
+        [target] = node.api("GET", "/v1/audit/forwarding")[1]["targets"]
+        assert target["delivered"] >= 5 and "error" not in target
         configure(node)
 
 
@@ -157,7 +158,8 @@ def test_what_rsyslog_stores_verifies(node: Node, tmp_path: Path) -> None:
         return ""
 
     add_records(node, *["mount.write"] * 300, host={"path": "/caf\u00e9\n\x1b"})
-    configure(node, forward=[{"url": f"tcp://127.0.0.1:{wait_for(lambda: text_of(port), 'a port')}"}])
+    number = wait_for(lambda: text_of(port), "rsyslog to listen")
+    configure(node, forward=[{"url": f"tcp://127.0.0.1:{number}"}])
     key = save(node, tmp_path / "key", "key")
     configure(node)
     wait_for(lambda: '"head"' in text_of(stored), "rsyslog to store the head")

@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import shlex
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +21,9 @@ pytestmark = [pytest.mark.root, pytest.mark.plain]
 # Each prints the kind of record that a command's success promises.
 LIVES = {
     "task": "ctl run --name $0 $flags busybox sh -c \"$mischief\" $0 && echo exit",
+    "secret": "KEY=0123456789 ctl run --name $0 --secret KEY@api.test busybox true && echo exit",
+    "workspace": "ctl run --name $0 --workspace $project busybox touch new >&2 && echo launch && "
+                 "ctl rm -f $0 >&2 && echo remove",
     "kept": "ctl create --name $0 --volume $0:/v busybox >&2 && echo launch && "
             "ctl stop -t 0s $0 >&2 && echo exit && ctl start $0 >&2 && "
             "ctl rm -f $0 >&2 && echo remove",
@@ -73,9 +75,9 @@ class Trial:
         stepper = node.spawn(node.build / "tests/stepper", str(daemon),
                              "sandboxd" if victim == "daemon" else "sandbox-shim")
         assert read_line(stepper) == "ready\n"
-        user = node.spawn(
-            "sh", "-c", f'ctl() {{ {shlex.quote(str(node.build))}/bin/sandboxctl "$@"; }}; {LIVES[life]}',
-            name, env={"flags": " ".join(self.files.flags), "mischief": MISCHIEF})
+        user = node.spawn("sh", "-c", f'ctl() {{ "$program" "$@"; }}; {LIVES[life]}', name, env={
+            "program": str(node.build / "bin/sandboxctl"), "flags": " ".join(self.files.flags),
+            "mischief": MISCHIEF, "project": str(self.files.project)})
         step = self.step_through(stepper, user, victim, daemon, is_due)
         stepper.kill()
         print(f"{name}: killed the {victim} before: {step}")
@@ -131,7 +133,7 @@ def test_kill_at_a_telling_step(trial: Trial, life: str, victim: str, patterns: 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("life, victim", [
     ("task", "daemon"), ("task", "shim"), ("task", "vmm"), ("task", "broker"),
-    ("kept", "daemon"), ("kept", "shim")])
+    ("secret", "broker"), ("workspace", "daemon"), ("kept", "daemon"), ("kept", "shim")])
 def test_kill_at_every_step(trial: Trial, life: str, victim: str) -> None:
     for steps in count():
         if not trial.run(life, victim, at(*[""] * (steps + 1))):

@@ -39,24 +39,24 @@ sandboxctl audit verify >/dev/null || echo "FAULT: the log does not verify"
 for name in $(sandboxctl ls -q); do sandboxctl rm -f "$name" >/dev/null && ack remove "$name"; done
 
 for ((i = 0; ; i++)); do
-	sandboxctl run --name "big-$boot-$i" --memory 900G busybox 2>&1 | grep -q memory &&
-		ack refusal "big-$boot-$i"
-	sleep 1
+    sandboxctl run --name "big-$boot-$i" --memory 900G busybox 2>&1 | grep -q memory &&
+        ack refusal "big-$boot-$i"
+    sleep 1
 done &
 for ((i = 0; ; i++)); do
-	name=task-$boot-$i
-	sandboxctl run --name "$name" --memory 128M $flags busybox sh -c "$mischief" "$name" &&
-		ack exit "$name"
+    name=task-$boot-$i
+    sandboxctl run --name "$name" --memory 128M $flags busybox sh -c "$mischief" "$name" &&
+        ack exit "$name"
 done &
 for ((i = 0; ; i++)); do
-	name=kept-$boot-$i
-	sandboxctl create --name "$name" --memory 128M --volume data:/v --workspace "$project" $flags \
-		busybox >/dev/null && ack launch "$name" &&
-		sandboxctl exec "$name" sh -c "echo x >/workspace/kept; $mischief" "$name" &&
-		ack exec "$name" &&
-		sandboxctl revoke "$name" --mount /out >/dev/null && ack revoke "$name" &&
-		sandboxctl stop "$name" >/dev/null && ack exit "$name"
-	sandboxctl rm -f "$name" >/dev/null && ack remove "$name" && echo cycle
+    name=kept-$boot-$i
+    sandboxctl create --name "$name" --memory 128M --volume data:/v --workspace "$project" \
+        $flags busybox >/dev/null && ack launch "$name" &&
+        sandboxctl exec "$name" sh -c "echo x >/workspace/kept; $mischief" "$name" &&
+        ack exec "$name" &&
+        sandboxctl revoke "$name" --mount /out >/dev/null && ack revoke "$name" &&
+        sandboxctl stop "$name" >/dev/null && ack exit "$name"
+    sandboxctl rm -f "$name" >/dev/null && ack remove "$name" && echo cycle
 done
 """
 
@@ -179,7 +179,8 @@ def test_power_cuts(busybox_root: Path, tmp_path: Path, disk: Path,
                 assert span < 600, lab_boot.said()
             moments = sorted(chance.uniform(0, span) for _ in range(CUTS_PER_BOOT if number else 1))
             for moment in moments:
-                cuts.append(lab_boot.cut(moment, tmp_path / f"cut{len(cuts)}", moment == moments[-1]))
+                final = moment == moments[-1]
+                cuts.append(lab_boot.cut(moment, tmp_path / f"cut{len(cuts)}", final))
         for cut in cuts:
             with mounted(cut.image, disk):
                 try:
@@ -189,8 +190,7 @@ def test_power_cuts(busybox_root: Path, tmp_path: Path, disk: Path,
             cut.image.unlink()
         said += cuts[-1].said
         checked += len(moments)
-        print(f"boot {number}: {len(cuts)} cuts within {span:.0f} s, {said.count('ack ')} acknowledged",
-              flush=True)
+        print(f"boot {number}: {len(cuts)} cuts in {span:.0f} s; {said.count('ack ')} promises")
         if checked >= CUTS:
             break
 

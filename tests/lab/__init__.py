@@ -55,7 +55,7 @@ def kernel() -> Path:
 
 
 def machine(script: str, folder: Path) -> list[str | Path]:
-    """QEMU's command. It runs a bash script as the lab's root, whose streams go to folder/output."""
+    """QEMU's command to run a bash script as the lab's root, with its streams in folder/output."""
     root, initrd, output = (folder / name for name in ("root", "initrd", "output"))
     shutil.copytree(kernel() / "modules", root / "modules")
     shutil.copy("/bin/busybox", root)
