@@ -1,39 +1,71 @@
-"""The speed of a guest on one core, while a hostile one with the default ceilings has another."""
+"""The speed of a guest on one core, while a hostile one with the default ceilings has another.
+
+Two cores may share a physical one, or its caches. So the peer is the same guest beside a plain
+process that only counts, which no sandbox could improve on.
+"""
 
 import os
 import signal
 import statistics
+import subprocess
 import time
+from itertools import pairwise
 
-from harness import finish, read_line
 from hostile import DISK_FLOOD, FORK_BOMB, MEMORY_HOG, Subject, arena, sandbox
-from measure import Bench, seconds
+from measure import Bench
 
-# Some computing, some new processes, and a little writing that must reach the disk.
-WORK = ("i=0; while [ $i -lt 12000 ]; do i=$((i + 1)); done; "
-        "for i in 1 2 3 4 5; do dd if=/dev/zero of=/work bs=64k count=4 conv=fsync; done")
+# Computing, and then new processes whose writes must reach the disk. The guest is honest, and times
+# itself, since our own process shares a core with the hostile load.
+WORK = """
+now() { read time rest </proc/uptime; echo $time; }
+now; i=0; while [ $i -lt 15000 ]; do i=$((i + 1)); done
+now; for i in 1 2 3 4 5; do dd if=/dev/zero of=/work bs=64k count=4 conv=fsync 2>/dev/null; done
+now
+"""
 SETTLE_SECONDS = 0.1
 
 
-def speed(neighbour: Subject) -> float:
-    process = neighbour.box.start(f"echo; {WORK} 2>/dev/null; echo")
-    read_line(process)
-    elapsed = seconds(lambda: read_line(process))
-    finish(process).ok()
-    return 1 / elapsed
+def kept(bench: Bench, neighbour: Subject, pid: int) -> list[float]:
+    """Its speed beside the process, as a share of its speed alone: in all, and for each part.
 
-
-def kept(bench: Bench, neighbour: Subject, hostile: Subject) -> float:
-    """The hostile VMM is stopped and continued in turn, so that drift falls on both alike."""
-    vmm = hostile.box.inspect()["vmm_pid"]
-
-    def sample(number: signal.Signals) -> float:
-        os.kill(vmm, number)
+    The process is stopped and continued in turn, so that drift falls on both alike.
+    """
+    def sample(number: signal.Signals) -> list[float]:
+        os.kill(pid, number)
         time.sleep(SETTLE_SECONDS)
-        return speed(neighbour)
+        times = [float(line) for line in neighbour.box.sh(WORK).ok().split()]
+        return [times[-1] - times[0], *(end - start for start, end in pairwise(times))]
 
-    pairs = [(sample(signal.SIGSTOP), sample(signal.SIGCONT)) for _ in range(bench.rounds)]
-    return statistics.median(beside / alone for alone, beside in pairs)
+    rounds = [[alone / beside for alone, beside in zip(sample(signal.SIGSTOP),
+                                                       sample(signal.SIGCONT))]
+              for _ in range(bench.rounds)]
+    return [statistics.median(part) for part in zip(*rounds)]
+
+
+def describe(total: float, computing: float, writing: float) -> str:
+    return f"{total:.2f}x (computing {computing:.2f}x, writing {writing:.2f}x)"
+
+
+def measure(bench: Bench, core: int) -> None:
+    with arena() as (node, traffic), sandbox(node, name="neighbour") as neighbour:
+        neighbour.pin(core)
+        neighbour.box.sh(WORK).ok()
+        with subprocess.Popen(["sh", "-c", "while :; do i=$((i + 1)); done"]) as counter:
+            try:
+                peer = kept(bench, neighbour, counter.pid)
+            finally:
+                counter.kill()
+        print(f"{'beside a plain process':24} {describe(*peer)}", flush=True)
+
+        for what, load in (("fork bomb", FORK_BOMB), ("memory hog", MEMORY_HOG),
+                           ("disk flood", DISK_FLOOD), ("net flood", traffic.flood(True))):
+            with sandbox(node, *traffic.grant) as hostile:
+                flood = hostile.box.start(load)
+                time.sleep(1)
+                ours = kept(bench, neighbour, hostile.box.inspect()["vmm_pid"])
+                assert flood.poll() is None, f"the {what} has ended"
+            bench.report(f"beside a {what}", f"{describe(*ours)}; {ours[0] / peer[0]:.2f}x the peer",
+                         "at least 0.9x", ours[0] >= 0.9)
 
 
 def run(bench: Bench) -> None:
@@ -44,18 +76,6 @@ def run(bench: Bench) -> None:
     # The daemon, and the servers that take the floods, are on the hostile side too.
     os.sched_setaffinity(0, {min(cores)})
     try:
-        with arena() as (node, traffic), sandbox(node, name="neighbour") as neighbour:
-            neighbour.pin(max(cores))
-            speed(neighbour)
-            for what, load in (("fork bomb", FORK_BOMB), ("memory hog", MEMORY_HOG),
-                               ("disk flood", DISK_FLOOD), ("net flood", traffic.flood(True))):
-                with sandbox(node, *traffic.grant) as hostile:
-                    hostile.box.start(load)
-                    time.sleep(1)
-                    before = hostile.cpu_seconds()
-                    ratio = kept(bench, neighbour, hostile)
-                    used = hostile.cpu_seconds() - before
-                bench.report(f"beside a {what}", f"{ratio:.2f}x its speed alone; the load used "
-                             f"{used:.1f} s of CPU", "at least 0.9x", ratio >= 0.9)
+        measure(bench, max(cores))
     finally:
         os.sched_setaffinity(0, cores)
