@@ -3,6 +3,7 @@
 #include "cli/show.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "policy/ceiling.h"
 #include "policy/grant.h"
 
 #define COMMAND_WIDTH 60
@@ -52,6 +53,31 @@ static char *tell_nothing(json_object *host UNUSED, json_object *guest UNUSED)
 static char *tell_signal(json_object *host, json_object *guest UNUSED)
 {
 	return xasprintf("SIG%s", sigabbrev_np((int)json_get_int(host, "signal", 0)) ?: "RT");
+}
+
+static char *tell_update(json_object *host, json_object *guest UNUSED)
+{
+	struct buf story = { 0 };
+
+	for (const struct ceiling *ceiling = ceiling_table; ceiling->name; ceiling++) {
+		json_object *amount = json_get(json_get(host, "ceilings"), ceiling->name);
+
+		if (amount)
+			buf_printf(&story, "%s--%s %s", story.length ? " " : "", ceiling->flag,
+				   json_object_get_string(amount));
+	}
+	return buf_take_text(&story);
+}
+
+static char *tell_ceiling(json_object *host, json_object *guest UNUSED)
+{
+	const struct ceiling *ceiling = ceiling_find(json_get_string(host, "ceiling", ""));
+	long long count = json_get_int(host, "count", 1);
+
+	if (!ceiling || !json_get(host, "limit"))
+		return NULL;
+	return xasprintf(count > 1 ? "reached --%s %s (%lld times)" : "reached --%s %s",
+			 ceiling->flag, json_object_get_string(json_get(host, "limit")), count);
 }
 
 static char *tell_volume(json_object *host, json_object *guest UNUSED)
@@ -190,6 +216,8 @@ static const struct {
 	{ "signal", tell_signal },
 	{ "exit", tell_exit },
 	{ "remove", tell_nothing },
+	{ "update", tell_update },
+	{ "ceiling", tell_ceiling },
 	{ "volume.remove", tell_volume },
 	{ "image.pull", tell_image },
 	{ "image.build", tell_image },

@@ -106,6 +106,7 @@ def test_a_flood_of_effects_is_slowed_and_still_recorded(writer: Box, folders: l
     paths = {record["host"]["path"] for record in writer.node.records("mount.write", writer.name)}
     assert {f"{folders[1]}/slow{i}" for i in range(1, 21)} <= paths
     hits(writer, "record_rate")
+    assert "reached --record-rate 10" in writer.node.ok("audit", "show", writer.name)
     update(writer, "--record-rate", "5000")
 
 
@@ -122,6 +123,7 @@ def test_update_changes_the_cgroup_and_is_recorded(box: Box) -> None:
     first, _ = box.node.records("update", box.name)
     assert first["host"]["ceilings"] == {"memory": "600M", "cpus": 1.5}
     assert first["host"]["by"]["uid"] == 0
+    assert "--memory 600M --cpus 1.5\n" in box.node.ok("audit", "show", box.name)
 
 
 @pytest.mark.parametrize("flags, words", [
