@@ -1,5 +1,8 @@
 #include "common/link.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include "common/file.h"
@@ -8,6 +11,12 @@
 #define READ_BATCH (256 * KIB)
 /* A stream whose last frame held this much is worth the extra calls that splicing takes. */
 #define BULK (32 * KIB)
+#define LULL_MS 50
+/*
+ * A VMM writes a large frame a page at a time, and waking us for each would cost it more than the
+ * writing does. So the host looks away for this long while much of a frame is still to come.
+ */
+#define GATHER_US 100
 /* Streams are not read while this much waits to be written. */
 #define OUT_HIGH_WATER (128 * KIB)
 /* A peer that stops reading, and still makes us answer, is cut off here. */
@@ -185,6 +194,30 @@ static bool can_send(const struct link_stream *stream)
 	return stream->directions & LINK_SEND && stream->readable && stream->credit > 0;
 }
 
+static void schedule_normally(void)
+{
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+	setpriority(PRIO_PROCESS, 0, 0);
+}
+
+static void on_lull(struct timer *timer UNUSED)
+{
+	schedule_normally();
+}
+
+/*
+ * While bulk data flows, its writer is left to fill its pipe or socket, and we to empty it, instead
+ * of each giving way after one write. At other times a request must not wait for a busy workload.
+ */
+static void let_writers_batch(struct link *link)
+{
+	if (!link->lull.active) {
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+	}
+	loop_after(&link->lull, LULL_MS, on_lull);
+}
+
 static ssize_t splice_frame(struct link_stream *stream, size_t size)
 {
 	struct link *link = stream->link;
@@ -194,6 +227,7 @@ static ssize_t splice_frame(struct link_stream *stream, size_t size)
 		add_header(link, WIRE_DATA, stream->id, count);
 		link->before_staged = link->out.length;
 		link->staged = count;
+		let_writers_batch(link);
 	}
 	return count;
 }
@@ -352,6 +386,8 @@ static void receive(struct link *link)
 	const char *violation = receive_frames(link);
 	if (violation || gone)
 		link_close(link, violation);
+	else if (link->peer == WIRE_GUEST && link->data.length >= BULK && total < READ_BATCH)
+		usleep(GATHER_US);
 }
 
 /* The descriptor */
@@ -372,6 +408,7 @@ static ssize_t write_some(struct link *link)
 {
 	ssize_t count;
 
+	/* Always all of the pipe: asked for less, the port's driver overruns its list of pages. */
 	if (link->staged > 0 && link->before_staged == 0) {
 		count = splice(link->staging[0], NULL, link->watch.fd, NULL, link->staged, 0);
 		link->staged -= MAX(count, 0);
@@ -442,7 +479,7 @@ int link_enable_splicing(struct link *link)
 	    fcntl(link->staging[0], F_SETPIPE_SZ, WIRE_MAX_PAYLOAD) < 0)
 		return -errno;
 	link->splices = true;
-	return 0;
+	return -pthread_atfork(NULL, NULL, schedule_normally);
 }
 
 void link_close(struct link *link, const char *violation)

@@ -64,6 +64,7 @@ struct link {
 	bool out_blocked;
 	int staging[2]; /* a pipe, if `splices` */
 	bool splices;
+	struct timer lull;            /* active while spliced frames keep coming */
 	size_t staged, before_staged; /* bytes in that pipe, and the bytes of `out` that go first */
 	struct wire_header data; /* the WIRE_DATA frame being received; `length` is what remains */
 	LIST_HEAD(link_bucket, link_stream) buckets[64];

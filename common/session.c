@@ -55,12 +55,27 @@ static bool output_is_stuck(void)
 	return stuck;
 }
 
+/* Moves pages from one pipe to the other. An end, an error or a wait is left to the copying. */
+static bool move_pages(struct copier *copier)
+{
+	poll(&(struct pollfd){ .fd = copier->from, .events = POLLIN }, 1, -1);
+	copier->writes++;
+	ssize_t count = splice(copier->from, NULL, copier->to, NULL, MIB, 0);
+	copier->writes++;
+	return count > 0;
+}
+
 static void *copy(void *argument)
 {
 	struct copier *copier = argument;
+	/* Not to a file: splicing does not lock its offset, which both outputs may share. */
+	bool pipes = fcntl(copier->from, F_GETPIPE_SZ) > 0 && fcntl(copier->to, F_GETPIPE_SZ) > 0;
 	char data[64 * KIB];
 
 	for (;;) {
+		if (pipes && move_pages(copier))
+			continue;
+
 		ssize_t count = read(copier->from, data, sizeof data);
 
 		if (count < 0 && errno == EAGAIN)

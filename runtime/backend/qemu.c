@@ -56,6 +56,9 @@ static int start(const struct machine_config *config, struct machine *machine, s
 	if (make_pair(&link) < 0 || make_pair(&console) < 0 || make_pair(&complaints) < 0)
 		return error_sys(err, "cannot create the guest's console");
 
+	/* Room for a few frames spares the guest a stall and an interrupt whenever we lag. */
+	setsockopt(link.theirs, SOL_SOCKET, SO_SNDBUF, &(int){ 2 * WIRE_MAX_PAYLOAD }, sizeof(int));
+
 	/* Not even /dev/null comes from the host's tree. */
 	const int first[QEMU_FIRST_DISK_FD] = {
 		complaints.theirs,
