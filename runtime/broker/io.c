@@ -53,6 +53,9 @@ int io_open(struct request *request, struct node *node, uint32_t flags, struct f
 		/* FLUSH writes back mapped pages and ends locks; most readers have neither. */
 		.open_flags = FOPEN_KEEP_CACHE | (writes || node->locks ? 0 : FOPEN_NOFLUSH),
 	};
+	/* What cannot be read or mapped need not pass through the guest's cache on its way here. */
+	if ((flags & O_ACCMODE) == O_WRONLY)
+		out->open_flags |= FOPEN_DIRECT_IO;
 	return sizeof *out;
 }
 
