@@ -90,6 +90,8 @@ int boot_greet_host(void)
 	} hello = { { .type = WIRE_HELLO, .length = sizeof hello.version }, WIRE_VERSION };
 	int fd;
 
+	if (disk_finish_release() < 0)
+		boot_die("disks");
 	/* The port appears once the driver has heard of it from the device. */
 	while ((fd = open(LINK_PORT, O_RDWR | O_CLOEXEC)) < 0) {
 		if (errno != ENOENT && errno != ENXIO)
@@ -109,12 +111,13 @@ void boot_prepare(void)
 	mallopt(M_ARENA_MAX, 1);
 	mount_system();
 	open_stdio();
+	/* Mounts, namespaces and disks all wait for grace periods, which otherwise take ticks. */
+	if (file_printf(AT_FDCWD, "/sys/kernel/rcu_expedited", "1") < 0)
+		boot_die("rcu_expedited");
 	if (disk_begin_release() < 0)
 		boot_die("disks");
 	tune();
 	raise_loopback();
-	if (disk_finish_release() < 0)
-		boot_die("disks");
 }
 
 void boot_sync(const struct wire_sync *sync)

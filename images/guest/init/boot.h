@@ -7,7 +7,7 @@
 #include "common/wire.h"
 
 void boot_prepare(void);
-/* Returns the link's descriptor. */
+/* Waits for what boot_prepare left running. Returns the link's descriptor. */
 int boot_greet_host(void);
 /* Takes the time and fresh randomness from the host, after a boot or a restore. */
 void boot_sync(const struct wire_sync *sync);
