@@ -1,6 +1,7 @@
 """The peer: bare QEMU, with the kernel and the machine options that sandboxd itself uses."""
 
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -10,16 +11,17 @@ from harness import MIB, PATIENCE, Box
 
 # Options that name descriptors. The peer has empty disks, and consoles of its own.
 REPLACED = ("-add-fd", "-drive", "-chardev", "-kernel", "-initrd", "-append")
+SEND_BUFFER = 512 * 1024  # as sandboxd gives its own QEMU
 
 
 class Bare:
-    def __init__(self, model: Box) -> None:
+    def __init__(self, model: Box, pump: Path) -> None:
         """Takes its options from the command line of this sandbox's VMM."""
         words = Path(f"/proc/{model.inspect()['vmm_pid']}/cmdline").read_text().split("\0")[:-1]
+        self.pump = pump
         folder = model.node.scratch / "bare"
         (folder / "dev").mkdir(parents=True)
-        subprocess.run(["cc", "-O2", "-static", "-s", "-o", folder / "init",
-                        Path(__file__).with_name("bare_init.c")], check=True)
+        shutil.copy(pump, folder / "init")
         subprocess.run(["cpio", "--quiet", "-o", "-H", "newc", "-O", "initrd"], cwd=folder,
                        input=b"dev\ninit\n", check=True)
 
@@ -43,9 +45,10 @@ class Bare:
         sent, received = (size, 0) if to_guest else (0, size)
         ours, theirs = socket.socketpair()
         with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
             qemu = subprocess.Popen(
                 [*self.command, "-chardev", f"socket,id=link,fd={theirs.fileno()}",
-                 "-append", f"{self.kernel_line} -- {sent} {received}"],
+                 "-append", f"{self.kernel_line} -- port {sent} {received}"],
                 pass_fds=[theirs.fileno()])
         with qemu, ours:
             try:

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import Counter
 from pathlib import Path
 
 from harness import MIB, process_status
@@ -19,9 +20,12 @@ def memory(pid: int, fields: str) -> float:
     return sum(map(int, re.findall(rf"^(?:{fields}): +(\d+) kB", rollup, re.M))) / 1024
 
 
-def switches(pid: int) -> int:
-    return sum(int(value) for thread in os.listdir(f"/proc/{pid}/task")
-               for name, value in process_status(thread).items() if name.endswith("ctxt_switches"))
+def switches(pid: int) -> Counter[str]:
+    """By thread, so that one that retires does not take its count away from the others'."""
+    threads = {thread: process_status(thread) for thread in os.listdir(f"/proc/{pid}/task")}
+    return Counter({f"{status['Name']} ({thread})": int(status["voluntary_ctxt_switches"])
+                    + int(status["nonvoluntary_ctxt_switches"])
+                    for thread, status in threads.items()})
 
 
 def run(bench: Bench) -> None:
@@ -38,5 +42,7 @@ def run(bench: Bench) -> None:
     bench.report("idle daemon memory",
                  f"{resident:.2f} MiB resident, {memory(daemon, 'Anonymous'):.2f} MiB anonymous",
                  "under 10 MiB resident", resident < 10)
-    bench.report("idle daemon wake-ups", f"{wakeups} in {QUIET_SECONDS} s", "none", wakeups == 0)
+    bench.report("idle daemon wake-ups",
+                 ", ".join([f"{wakeups.total()} in {QUIET_SECONDS} s", *wakeups]), "none",
+                 not wakeups)
     bench.node.ok("rm", "-f", box.name)

@@ -3,12 +3,14 @@
 import os
 import socket
 import statistics
+import time
 from contextlib import closing
 from pathlib import Path
+from queue import Queue
 from tempfile import TemporaryDirectory
 
 from bench_idle import memory
-from harness import MIB, Box
+from harness import MIB, PATIENCE, Box
 from measure import Bench, seconds
 from netlab import SERVER4, Lab, LabNode
 
@@ -16,17 +18,31 @@ SIZE = 128 * MIB
 CONNECTIONS = 200
 
 
-def discard(connection: socket.socket) -> None:
-    while connection.recv(MIB):
-        pass
+class Transfers:
+    """Times each at the server, from its accept to the guest's close, which leaves the exec out."""
 
+    def __init__(self) -> None:
+        self.payload, self.room = bytes(SIZE), bytearray(MIB)
+        self.times: Queue[float] = Queue()
 
-def pour(connection: socket.socket) -> None:
-    connection.sendall(bytes(SIZE))
+    def discard(self, connection: socket.socket) -> int:
+        return sum(iter(lambda: connection.recv_into(self.room), 0))
 
+    def take(self, connection: socket.socket) -> None:
+        start = time.perf_counter()
+        if self.discard(connection) == SIZE:
+            self.times.put(time.perf_counter() - start)
 
-def rate(box: Box, verb: str, port: int) -> float:
-    return SIZE / seconds(lambda: box.sh(f"netprobe {verb} tcp example.com {port} {SIZE}").ok())
+    def give(self, connection: socket.socket) -> None:
+        start = time.perf_counter()
+        connection.sendall(self.payload)
+        connection.shutdown(socket.SHUT_WR)
+        self.discard(connection)
+        self.times.put(time.perf_counter() - start)
+
+    def rate(self, box: Box, verb: str, port: int) -> float:
+        box.sh(f"netprobe {verb} tcp example.com {port} {SIZE}").ok()
+        return SIZE / self.times.get(timeout=PATIENCE)
 
 
 def connect_ms(box: Box, host: str, port: int) -> float:
@@ -45,16 +61,16 @@ def flush_ms(folder: Path) -> float:
 
 def measure(bench: Bench, lab: Lab, node: LabNode) -> None:
     lab.names["example.com"] = [SERVER4]
-    source, sink, echo = lab.tcp(pour).port, lab.tcp(discard).port, lab.tcp().port
+    flows = Transfers()
+    source, sink, echo = lab.tcp(flows.give).port, lab.tcp(flows.take).port, lab.tcp().port
     box = node.create("flows", "--allow", f"example.com:{source},{sink}",
                       "--allow", f"{SERVER4}:{sink},{echo}")
 
     rates = bench.interleave(
-        lambda: rate(box, "drink", source), lambda: bench.bare.link_rate(True, SIZE),
-        lambda: rate(box, "pour", sink), lambda: bench.bare.link_rate(False, SIZE))
+        lambda: flows.rate(box, "drink", source), lambda: bench.bare.link_rate(True, SIZE),
+        lambda: flows.rate(box, "pour", sink), lambda: bench.bare.link_rate(False, SIZE))
     for what, (ours, peer) in (("flow, download", rates[:2]), ("flow, upload", rates[2:])):
-        bench.report(what, f"{ours / peer:.2f}x: {ours / 1e6:.0f} MB/s, "
-                     f"bare port {peer / 1e6:.0f} MB/s", "at least 0.5x", ours >= peer / 2)
+        bench.report_rate(what, ours, peer)
 
     flush = flush_ms(node.scratch)
     for what, host in (("an address", SERVER4), ("a name", "example.com")):

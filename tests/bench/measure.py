@@ -17,7 +17,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 @dataclass
 class Bench:
-    node: Node  # has the image "busybox"
+    node: Node  # has the image "busybox", with pump in it
     bare: Bare
     rounds: int
     missed: int = 0
@@ -30,3 +30,7 @@ class Bench:
     def report(self, what: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met
         print(f"{what:24} {figure:54} target {target}: {'met' if met else 'MISSED'}", flush=True)
+
+    def report_rate(self, what: str, ours: float, peer: float) -> None:
+        self.report(what, f"{ours / peer:.2f}x: {ours / 1e6:.0f} MB/s, "
+                    f"bare port {peer / 1e6:.0f} MB/s", "at least 0.5x", ours >= peer / 2)
