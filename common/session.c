@@ -12,6 +12,7 @@
 
 /* After an interrupt: how long a guest may ignore a kill, or a reader take nothing. */
 #define PATIENCE_MS 2000
+#define BULK (32 * KIB)
 
 /* Each stream has a thread, since our own descriptors may block and are not ours to change. */
 struct copier {
@@ -55,14 +56,17 @@ static bool output_is_stuck(void)
 	return stuck;
 }
 
-/* Moves pages from one pipe to the other. An end, an error or a wait is left to the copying. */
+/*
+ * Moves pages from one pipe to the other, and says whether there were many. Small pieces are better
+ * copied, since each would take up a page of the pipe. An end or an error is left to the copying.
+ */
 static bool move_pages(struct copier *copier)
 {
 	poll(&(struct pollfd){ .fd = copier->from, .events = POLLIN }, 1, -1);
 	copier->writes++;
 	ssize_t count = splice(copier->from, NULL, copier->to, NULL, MIB, 0);
 	copier->writes++;
-	return count > 0;
+	return count >= (ssize_t)BULK;
 }
 
 static void *copy(void *argument)
@@ -73,15 +77,14 @@ static void *copy(void *argument)
 	char data[64 * KIB];
 
 	for (;;) {
-		if (pipes && move_pages(copier))
-			continue;
-
 		ssize_t count = read(copier->from, data, sizeof data);
 
 		if (count < 0 && errno == EAGAIN)
 			poll(&(struct pollfd){ .fd = copier->from, .events = POLLIN }, 1, -1);
 		else if ((copier->error = -pass_on(copier, data, MAX(count, 0))) || count <= 0)
 			break;
+		while (pipes && count >= (ssize_t)BULK && move_pages(copier))
+			;
 	}
 	close(copier->ours);
 	return NULL;
