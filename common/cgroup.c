@@ -92,17 +92,18 @@ void cgroup_free(struct cgroup *cgroup)
 	*cgroup = (struct cgroup){ 0 };
 }
 
-/* On v2, each ancestor must pass a controller down. The writes that follow show if one did not. */
-static void pass_controllers_down(const char *folder)
+/* The writes that follow show if an ancestor did not. */
+void cgroup_enable(const struct cgroup *cgroup, const char *controller)
 {
-	static const char *const wanted[] = { "+memory", "+cpu", "+pids", "+io" };
+	static const char *const usual[] = { "+memory", "+cpu", "+pids", "+io" };
+	const char *folder = cgroup->folders[0];
 
 	for (const char *slash = folder + strlen(MOUNT); slash; slash = strchr(slash + 1, '/')) {
 		autofree char *file =
 			xasprintf("%.*s/cgroup.subtree_control", (int)(slash - folder), folder);
 
-		for (size_t i = 0; i < ARRAY_LEN(wanted); i++)
-			file_printf(AT_FDCWD, file, "%s", wanted[i]);
+		for (size_t i = 0; i < (controller ? 1 : ARRAY_LEN(usual)); i++)
+			file_printf(AT_FDCWD, file, "%s", controller ?: usual[i]);
 	}
 }
 
@@ -162,7 +163,7 @@ int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicp
 			return fd;
 	}
 	if (cgroup->version == 2)
-		pass_controllers_down(cgroup->folders[0]);
+		cgroup_enable(cgroup, NULL);
 	if (set_memory(cgroup, memory, err) < 0 || set_cpu(cgroup, millicpus, err) < 0)
 		return -err->code;
 	return write_limit(cgroup->folders[CGROUP_PIDS], "pids.max", MAX_TASKS, err);

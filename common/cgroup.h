@@ -40,6 +40,8 @@ void cgroup_free(struct cgroup *cgroup);
 
 int cgroup_create(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
 		  struct error *err);
+/* On v2, has each ancestor pass on the usual controllers, or this one, such as "+cpuset". */
+void cgroup_enable(const struct cgroup *cgroup, const char *controller);
 /* Zero leaves a limit as it is. Less memory than is in use gives -EBUSY, and changes nothing. */
 int cgroup_set_limits(const struct cgroup *cgroup, uint64_t memory, uint64_t millicpus,
 		      struct error *err);

@@ -5,6 +5,8 @@
 
 /* The shim's first connection, on which "launch" arrives. */
 #define HANDOVER_FD 3
+/* Under an engine, the runtime also passes the network namespace that it made for the container. */
+#define HANDOVER_NETWORK_FD 4
 
 /* The descriptors of "launch". Those of each disk follow, in the order of its "disks" array. */
 enum handover_fd {

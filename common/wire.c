@@ -28,8 +28,12 @@ static const struct {
 	[WIRE_FLOW_OPENED] = { EITHER },
 	[WIRE_FLOW_RESET] = { EITHER, EXACTLY(uint32_t) },
 	[WIRE_FLOW_OUT] = { WIRE_GUEST, EXACTLY(struct wire_flow) },
-	[WIRE_FLOW_IN] = { WIRE_HOST, EXACTLY(uint32_t) },
+	[WIRE_FLOW_IN] = { WIRE_HOST, EXACTLY(struct wire_inbound) },
 	[WIRE_TRUST] = { WIRE_HOST, 1, WIRE_MAX_CERTIFICATE },
+	[WIRE_LISTEN] = { WIRE_GUEST, EXACTLY(struct wire_listener) },
+	[WIRE_UNLISTEN] = { WIRE_GUEST },
+	[WIRE_ADDRESSES] = { WIRE_HOST, 0, WIRE_MAX_ADDRESSES * sizeof(struct wire_address) },
+	[WIRE_PIDS] = { WIRE_HOST, EXACTLY(uint32_t) },
 };
 
 bool wire_header_valid(struct wire_header header, enum wire_side sender)

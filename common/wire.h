@@ -53,12 +53,18 @@ enum wire_type {
 	WIRE_RESIZE,  /* struct wire_size */
 	WIRE_MOUNT,   /* struct wire_share and a path */
 	WIRE_UNMOUNT, /* the same */
-	WIRE_FLOW_IN, /* uint32_t: a TCP port on the guest's localhost */
+	WIRE_FLOW_IN, /* struct wire_inbound */
 	WIRE_TRUST,   /* the certificate of the sandbox's CA, in PEM */
 
 	/* Either way, about a network flow: see wire_net.h. */
 	WIRE_FLOW_OPENED,
 	WIRE_FLOW_RESET, /* uint32_t: enum wire_reset */
+
+	/* Under an engine: two from the guest, and two from the host. */
+	WIRE_LISTEN, /* struct wire_listener, under an id of the guest's choosing */
+	WIRE_UNLISTEN,
+	WIRE_ADDRESSES, /* struct wire_address[]: all that the engine's network namespace has */
+	WIRE_PIDS,      /* uint32_t: the most processes that the workload may have; 0 for any */
 
 	WIRE_TYPE_COUNT,
 };
@@ -137,7 +143,8 @@ struct wire_size {
 struct wire_share {
 	uint32_t stream;
 	uint8_t is_file, writable;
-	uint8_t unused[2];
+	uint8_t owners;  /* the host's owners are real */
+	uint8_t is_root; /* of the workload */
 };
 
 /* A request is a list of these, each followed by `length` bytes. Strings include their NUL. */
@@ -161,6 +168,8 @@ enum wire_tag {
 	WIRE_TAG_READ_ONLY,
 	WIRE_TAG_VOLUME, /* its path; the disks are in the same order */
 	WIRE_TAG_SHARE,  /* struct wire_share and a path */
+	WIRE_TAG_DOMAINNAME,
+	WIRE_TAG_PIDS, /* as WIRE_PIDS */
 };
 
 enum wire_flag {
@@ -171,8 +180,10 @@ enum wire_flag {
 	WIRE_STANDALONE = 16, /* no engine prepared the process: init supplies what one would */
 	WIRE_STDIN = 32,      /* without it, standard input is empty */
 	WIRE_WORKSPACE = 64,
-	WIRE_TOOL = 128,    /* the command is one of the tools in init */
-	WIRE_OUTSIDE = 256, /* and runs beside init, not in the workload */
+	WIRE_TOOL = 128,            /* the command is one of the tools in init */
+	WIRE_OUTSIDE = 256,         /* and runs beside init, not in the workload */
+	WIRE_LIVE_ROOT = 512,       /* the root is one of the shares, and there is no disk */
+	WIRE_ENGINE_NETWORK = 1024, /* WIRE_ADDRESSES will follow */
 };
 
 enum wire_capability_set {
@@ -188,7 +199,7 @@ struct wire_settings {
 	uint64_t capabilities[WIRE_CAPABILITY_SETS];
 	uint32_t flags, umask;
 	struct wire_size size;
-	uint32_t unused;
+	int32_t oom_score_adj;
 };
 
 struct wire_rlimit {

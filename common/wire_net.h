@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "common/base.h"
 
 /* Ids wrap within their range, and skip those in use. */
@@ -15,6 +17,7 @@
 /* In both directions together, pending or open. */
 #define WIRE_MAX_FLOWS 2048
 #define WIRE_MAX_CERTIFICATE 16384
+#define WIRE_MAX_ADDRESSES 64
 
 enum wire_destination {
 	WIRE_TO_NAME = 1,
@@ -33,4 +36,27 @@ struct wire_flow {
 enum wire_reset {
 	WIRE_RESET_REFUSED,
 	WIRE_RESET_UNREACHABLE,
+};
+
+/* In what follows, an IPv4 address is in its IPv4-mapped form, and no structure has padding. */
+
+/* With no addresses, it is for the guest's localhost, in whichever family answers. */
+struct wire_inbound {
+	struct in6_addr from, to;
+	uint16_t from_port, port;
+	uint32_t protocol;
+};
+
+struct wire_listener {
+	struct in6_addr address;
+	uint16_t port;
+	uint16_t protocol;
+	uint16_t only_v6, shared; /* IPV6_V6ONLY and SO_REUSEPORT */
+};
+
+struct wire_address {
+	struct in6_addr address;
+	char interface[16];
+	uint8_t hardware[6];
+	uint16_t prefix;
 };

@@ -1,7 +1,7 @@
 add_subdirectory(audit)
 
 sandboxd_program(sandboxd
-  SOURCES ledger.c main.c metrics.c node.c worker.c
+  SOURCES detach.c ledger.c main.c metrics.c node.c worker.c
     api/changes.c api/grants.c api/http.c api/images.c api/logs.c api/node.c api/policy.c
     api/request.c api/routes.c api/sandboxes.c api/stats.c api/update.c api/volumes.c
     api/audit.c

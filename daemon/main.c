@@ -15,6 +15,7 @@
 #include "daemon/api/http.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
+#include "daemon/detach.h"
 #include "daemon/ledger.h"
 #include "daemon/sandbox/recover.h"
 #include "images/store.h"
@@ -173,7 +174,7 @@ int main(int argc, char **argv)
 	if (child > 0)
 		_exit(EXIT_SUCCESS);
 	if (detach)
-		setsid();
+		detach_from_starter();
 	if ((child < 0 ? error_sys(&err, "cannot fork") : claim_home(&err)) < 0) {
 		autojson json_object *complaint = json_from_error(&err);
 

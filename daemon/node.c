@@ -159,38 +159,24 @@ int node_admit_image(const char *digest, struct error *err)
 	return node_load(&node, err) < 0 ? -err->code : policy_admit_image(node, digest, err);
 }
 
-static bool is_within(const char *path, const char *folder)
+/* The paths are judged as they are spelled: the broker that opens one follows no link. */
+int node_admit_engine(struct plan *plan, struct error *err)
 {
-	const char *rest = after_prefix(path, folder);
-
-	return rest && (!*rest || *rest == '/');
-}
-
-/* Engines keep roots at least two levels down in these, which the node policy otherwise refuses. */
-static bool is_engine_place(const char *path, const char *home)
-{
-	autofree char *rootless = xasprintf("%s/.local/share/", home ?: "/nonexistent");
-	const char *rest = after_prefix(path, "/run/") ?: after_prefix(path, "/var/lib/") ?: after_prefix(path, rootless);
-
-	return rest && strchr(rest, '/') && !strstr(path, "/../");
-}
-
-int node_admit_root(const char *root, struct error *err)
-{
-	CLEANUP(forget_host) struct host host;
 	autonode struct node_policy *node = NULL;
-	/* It may exist only in the engine's own mount namespace. */
-	autofree char *path = node_resolve(root) ?: xstrdup(root);
-	bool ours = false;
 
-	learn_host(&host);
-	STRV_FOREACH(own, host.own)
-		ours |= is_within(path, *own) || is_within(*own, path);
 	if (node_load(&node, err) < 0)
 		return -err->code;
-	if ((ours || !is_engine_place(path, host.home)) &&
-	    policy_admit_path(node, path, false, err) < 0)
+	node_policy_narrow(node, &plan->engine.terms);
+	plan->sealed |= plan->engine.terms.sealed;
+	if (policy_admit_engine_path(node, plan->engine.root, false, err) < 0 ||
+	    (plan_has_live_root(plan) && policy_admit_image(node, NULL, err) < 0))
 		return error_wrap(err, "the container's root");
+
+	autolaunch struct launch_policy mounts = plan_engine_mounts(plan);
+	for (const struct grant *mount = mounts.grants; mount < mounts.grants + mounts.grant_count;
+	     mount++)
+		if (policy_admit_engine_path(node, mount->source, mount->writable, err) < 0)
+			return -err->code;
 	return 0;
 }
 

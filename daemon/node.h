@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/explain.h"
+#include "policy/plan.h"
 
 path_resolver node_resolve;
 
@@ -15,8 +16,8 @@ int node_check_file(const struct policy_check_request *request, json_object **ou
  * gets the node's settings for its shim.
  */
 int node_admit(struct launch_policy *launch, bool engine, json_object **network, struct error *err);
-/* For the folder that an engine gives as a container's root. */
-int node_admit_root(const char *root, struct error *err);
+/* Holds an engine's container to the node's terms, and admits its root and its binds or not. */
+int node_admit_engine(struct plan *plan, struct error *err);
 /* As policy_admit_image. */
 int node_admit_image(const char *digest, struct error *err);
 int node_admit_grant(struct grant *grant, struct error *err);

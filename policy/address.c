@@ -135,6 +135,13 @@ bool address_is_v4(const struct address *address)
 	return memcmp(address->bytes, v4_range.base.bytes, ADDRESS_V4_PREFIX / 8) == 0;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+	return address_is_v4(address)
+		       ? address->bytes[ADDRESS_V4_PREFIX / 8] == IN_LOOPBACKNET
+		       : memcmp(address->bytes, &in6addr_loopback, sizeof address->bytes) == 0;
+}
+
 bool address_equal(const struct address *a, const struct address *b)
 {
 	return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;

@@ -10,6 +10,7 @@ struct request {
 	const char *path;
 	enum core_level level;
 	struct ruling *ruling;
+	bool by_engine;
 };
 
 /* A path as it must be written in the node policy. The text belongs to `holder`. */
@@ -141,10 +142,11 @@ static int check_roots(const struct request *r, const struct protection *shipped
 	return admit_allow(r->ruling, "it is within %s", root->path);
 }
 
-int admit_path(const struct node_policy *node, const char *path, enum core_level level,
-	       struct ruling *ruling)
+static int judge(const struct request r)
 {
-	const struct request r = { node, path, level, ruling };
+	const struct node_policy *node = r.node;
+	const char *path = r.path;
+	struct ruling *ruling = r.ruling;
 
 	if (!core_path_is_normal(path)) {
 		ruling->rule = "source";
@@ -165,5 +167,25 @@ int admit_path(const struct node_policy *node, const char *path, enum core_level
 	rule = overlap(&r, &node->linked);
 	if (rule)
 		return refuse_by_rule(&r, rule, true);
+	if (r.by_engine && engine_place_holds(path, r.level))
+		return 0;
 	return check_roots(&r, &shipped);
+}
+
+int admit_path(const struct node_policy *node, const char *path, enum core_level level,
+	       struct ruling *ruling)
+{
+	return judge((struct request){ node, path, level, ruling });
+}
+
+int policy_admit_engine_path(const struct node_policy *node, const char *path, bool writable,
+			     struct error *err)
+{
+	struct ruling ruling = { 0 };
+
+	if (judge((struct request){ node, path, writable ? CORE_WRITE : CORE_READ, &ruling,
+				    true }) == 0)
+		return 0;
+	*err = ruling.why;
+	return error_wrap(err, "cannot mount %s%s", path, writable ? " read-write" : "");
 }

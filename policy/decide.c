@@ -4,6 +4,8 @@
 #include "policy/grant_index.h"
 #include "policy/url_path.h"
 
+#define DNS_PORT 53
+
 /* One access, on its way past the grants of one shelf after another. */
 struct trial {
 	const struct grant_set *live;
@@ -121,11 +123,26 @@ static struct decision decide_remote(struct trial trial)
 	return trial.decision;
 }
 
+/* The guest asks the engine's resolver for itself, so the host never looks a name up for it. */
+static struct decision decide_engine(const struct grant_set *live, const struct access *access)
+{
+	struct address address;
+
+	if (!live->engine_network || access->method ||
+	    (access->kind != GRANT_ALLOW && access->kind != GRANT_PUBLISH))
+		return denial(live, DECISION_NO_GRANT);
+	if (access->kind == GRANT_ALLOW && !(access->host && address_parse(access->host, &address)))
+		return denial(live, DECISION_BAD_HOST);
+	return (struct decision){ true, DECISION_GRANTED, live->count };
+}
+
 struct decision policy_decide(const struct grant_set *live, const struct access *access,
 			      int64_t now_ms)
 {
 	struct trial trial = { live, access, now_ms, .decision = denial(live, DECISION_NO_GRANT) };
 
+	if (access->engine)
+		return decide_engine(live, access);
 	if (access->kind == GRANT_ALLOW || access->kind == GRANT_SECRET)
 		return decide_remote(trial);
 	if (access->kind == GRANT_PUBLISH)
@@ -162,6 +179,22 @@ static enum decision_reason judge_address(const struct host_network *host,
 	return DECISION_GRANTED;
 }
 
+/*
+ * Loopback is the container's own in there. Engines put their resolvers on the host's addresses,
+ * and clouds put theirs on link-local ones.
+ */
+static enum decision_reason judge_for_engine(const struct host_network *host,
+					     const struct address *address, uint16_t port,
+					     enum decision_reason verdict)
+{
+	if (host->is_containers || address_is_loopback(address))
+		return DECISION_GRANTED;
+	if (verdict == DECISION_DENIED_ADDRESS ||
+	    !host_list_holds(&host->node->allowed, address, 0))
+		return DECISION_DENIED_ADDRESS;
+	return port == DNS_PORT ? DECISION_GRANTED : verdict;
+}
+
 struct decision policy_decide_address(const struct grant_set *live, const struct access *flow,
 				      const struct address *address,
 				      const struct host_network *host, int64_t now_ms)
@@ -178,9 +211,11 @@ struct decision policy_decide_address(const struct grant_set *live, const struct
 	enum decision_reason verdict = judge_address(host, address, block);
 	if (asked.numeric && !address_equal(&asked.range.base, address))
 		return denial(live, DECISION_BAD_HOST);
+	if (flow->engine)
+		verdict = judge_for_engine(host, address, flow->port, verdict);
 	if (verdict != DECISION_GRANTED)
 		return denial(live, verdict);
-	if (block.class == ADDRESS_PUBLIC ||
+	if (flow->engine || block.class == ADDRESS_PUBLIC ||
 	    (block.class == ADDRESS_PRIVATE &&
 	     host_list_holds(&host->node->private_ranges, address, block.bits)))
 		return decision;

@@ -13,6 +13,8 @@
  * An HTTP request:       GRANT_ALLOW, host, port, tls, method, path
  * The use of a secret:   GRANT_SECRET, secret, host, port, tls
  * An inbound connection: GRANT_PUBLISH, port (the guest's), and host_port if it is known
+ *
+ * A flow or an inbound connection with `engine` set is in the network that an engine made.
  */
 struct access {
 	enum grant_kind kind;
@@ -22,7 +24,7 @@ struct access {
 	const char *host; /* a name or an address, in any spelling that hostname_normalise takes */
 	int protocol;     /* IPPROTO_UDP; or IPPROTO_TCP, for which zero also stands */
 	uint16_t port, host_port;
-	bool tls;
+	bool tls, engine;
 	const char *method; /* makes it a request */
 	/* From url_path_normalise. NULL, for a path that it refused, matches no HTTP rule. */
 	const char *path;
@@ -64,6 +66,7 @@ struct host_network {
 	const struct node_network *node;
 	const struct address *own; /* the addresses of its interfaces */
 	size_t own_count;
+	bool is_containers; /* the address in question is one that the engine gave the container */
 };
 
 /*

@@ -63,6 +63,7 @@ struct grant_set {
 	size_t count, capacity;
 	uint64_t last_serial;
 	struct grant_index *index; /* without one, a decision looks at every grant */
+	bool engine_network;       /* an engine supplied a network, and the node policy admits it */
 };
 
 void grant_set_free(struct grant_set *set);

@@ -8,11 +8,17 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },         { "version", JSON_ANY },
-	{ "defaults", JSON_OBJECT },        { "maximum", JSON_OBJECT },
-	{ "paths", JSON_OBJECT },           { "network", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT },
-	{ "capacity", JSON_OBJECT },        { NULL },
+	{ "$schema", JSON_STRING },
+	{ "version", JSON_ANY },
+	{ "defaults", JSON_OBJECT },
+	{ "maximum", JSON_OBJECT },
+	{ "paths", JSON_OBJECT },
+	{ "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY },
+	{ "images", JSON_OBJECT },
+	{ "engines", JSON_OBJECT },
+	{ "capacity", JSON_OBJECT },
+	{ NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -234,6 +240,7 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 			       err) < 0 ||
 	    read_paths(node, json_get(object, "paths"), err) < 0 ||
 	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
+	    engine_terms_from_json(json_get(object, "engines"), &node->engines, err) < 0 ||
 	    node_images_from_json(json_get(object, "images"), &node->images, err) < 0 ||
 	    quantity_from_json(&quantity_duration, object, "max_grant_lifetime",
 			       &node->max_lifetime_ms, err) < 0)
@@ -300,6 +307,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 						      json_object_new_string(list->rules[i].path));
 	}
 	json_set(object, "network", node_network_to_public_json(&node->network));
+	json_set(object, "engines", engine_terms_to_json(&node->engines));
 	json_set(object, "images", node_images_to_json(&node->images));
 	json_set(object, "max_grant_lifetime",
 		 quantity_to_json(&quantity_duration, node->max_lifetime_ms));
@@ -320,6 +328,13 @@ static void fill(struct ceilings defaults, struct ceilings *ceilings)
 {
 	ceilings_merge(&defaults, ceilings);
 	*ceilings = defaults;
+}
+
+void node_policy_narrow(const struct node_policy *node, struct engine_terms *terms)
+{
+	terms->verified |= node->engines.verified;
+	terms->sealed |= node->engines.sealed;
+	terms->no_network |= node->engines.no_network;
 }
 
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings)

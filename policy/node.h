@@ -5,6 +5,7 @@
 
 #include "policy/capacity.h"
 #include "policy/launch.h"
+#include "policy/node_engines.h"
 #include "policy/node_images.h"
 #include "policy/node_network.h"
 
@@ -32,6 +33,8 @@ const struct node_network *node_policy_network(const struct node_policy *node);
 /* Of the image store, in bytes; zero is none. */
 uint64_t node_policy_image_quota(const struct node_policy *node);
 
+/* Adds the node's terms to those that a container asked for. */
+void node_policy_narrow(const struct node_policy *node, struct engine_terms *terms);
 /* Gives the node's default to each ceiling that was not asked for. */
 void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *ceilings);
 /* The same for an engine's container, which gets no cumulative ceiling that the operator did not
@@ -51,6 +54,9 @@ int policy_admit_grant(const struct node_policy *node, const struct grant *grant
 /* The same for any other use of a resolved host path, such as applying a workspace's changes. */
 int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
 		      struct error *err);
+/* The same for what an engine mounts, which may also lie where engines keep containers' files. */
+int policy_admit_engine_path(const struct node_policy *node, const char *path, bool writable,
+			     struct error *err);
 /* The same for what a guest boots from. `digest` is NULL for a root that is not hashed. */
 int policy_admit_image(const struct node_policy *node, const char *digest, struct error *err);
 

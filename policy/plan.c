@@ -56,8 +56,8 @@ static int read_mount(json_object *object, struct plan_mount *mount, struct erro
 		{ "options", JSON_STRING },
 		{ NULL },
 	};
-	static const char *const types[] = { "proc",   "sysfs",  "tmpfs",  "devpts",
-					     "mqueue", "cgroup", "cgroup2" };
+	static const char *const types[] = { "proc",   "sysfs",   "tmpfs",  "devpts", "mqueue",
+					     "cgroup", "cgroup2", "device", "bind" };
 
 	if (json_check_keys(object, keys, JSON_REFUSE_UNKNOWN, err) < 0)
 		return error_wrap(err, "mounts");
@@ -65,7 +65,8 @@ static int read_mount(json_object *object, struct plan_mount *mount, struct erro
 	mount->type = xstrdup(json_get_string(object, "type", ""));
 	mount->source = xstrdup(json_get_string(object, "source", mount->type));
 	mount->options = xstrdup(json_get_string(object, "options", ""));
-	if (check_path("the mount point", mount->target, err) < 0)
+	if (check_path("the mount point", mount->target, err) < 0 ||
+	    (plan_is_bind(mount) && check_path("the source", mount->source, err) < 0))
 		return -EINVAL;
 	if (strlen(mount->source) + strlen(mount->options) >= PATH_MAX)
 		return error_set(err, E2BIG, "the options for %s are over the limit of 4 KiB",
@@ -84,7 +85,8 @@ static int read_guest(json_object *object, struct plan_guest *guest, struct erro
 		{ "hostname", JSON_STRING },   { "mounts", JSON_OBJECTS },
 		{ "sysctls", JSON_STRINGS },   { "masked", JSON_STRINGS },
 		{ "read_only", JSON_STRINGS }, { "read_only_root", JSON_BOOL },
-		{ "seccomp", JSON_STRING },    { NULL },
+		{ "seccomp", JSON_STRING },    { "domainname", JSON_STRING },
+		{ "pids", JSON_INT },          { NULL },
 	};
 	const size_t instruction = 2 * sizeof(struct sock_filter);
 	json_object *mounts = json_get(object, "mounts");
@@ -97,6 +99,8 @@ static int read_guest(json_object *object, struct plan_guest *guest, struct erro
 
 	*guest = (struct plan_guest){
 		.hostname = xstrdup(json_get_string(object, "hostname", NULL)),
+		.domainname = xstrdup(json_get_string(object, "domainname", NULL)),
+		.pids = MIN(MAX(json_get_int(object, "pids", 0), 0), UINT32_MAX),
 		.mounts = xcalloc(json_length(mounts), sizeof *guest->mounts),
 		.sysctls = json_get_strv(object, "sysctls"),
 		.masked = json_get_strv(object, "masked"),
@@ -114,8 +118,8 @@ static int read_guest(json_object *object, struct plan_guest *guest, struct erro
 		return error_set(err, EINVAL,
 				 "\"seccomp\" must be up to %d BPF instructions, in hexadecimal",
 				 BPF_MAXINSNS);
-	if (guest->hostname && strlen(guest->hostname) > MAX_HOSTNAME)
-		return error_set(err, EINVAL, "the host name is longer than %d bytes",
+	if (MAX(strlen(guest->hostname ?: ""), strlen(guest->domainname ?: "")) > MAX_HOSTNAME)
+		return error_set(err, EINVAL, "the host or domain name is longer than %d bytes",
 				 MAX_HOSTNAME);
 	if (check_list("the sysctl", guest->sysctls, false, err) < 0 ||
 	    check_list("the masked path", guest->masked, true, err) < 0)
@@ -126,10 +130,9 @@ static int read_guest(json_object *object, struct plan_guest *guest, struct erro
 static int read_engine(json_object *object, struct plan_engine *engine, struct error *err)
 {
 	static const struct json_key keys[] = {
-		{ "id", JSON_STRING, true },
-		{ "root", JSON_STRING, true },
-		{ "cgroup", JSON_STRING },
-		{ NULL },
+		{ "id", JSON_STRING, true }, { "root", JSON_STRING, true },
+		{ "cgroup", JSON_STRING },   { "terms", JSON_OBJECT },
+		{ "in_pod", JSON_BOOL },     { NULL },
 	};
 
 	if (!object)
@@ -139,7 +142,9 @@ static int read_engine(json_object *object, struct plan_engine *engine, struct e
 	engine->id = xstrdup(json_get_string(object, "id", ""));
 	engine->root = xstrdup(json_get_string(object, "root", ""));
 	engine->cgroup = xstrdup(json_get_string(object, "cgroup", NULL));
-	if (engine->cgroup && plan_check_cgroup(engine->cgroup, err) < 0)
+	engine->in_pod = json_get_bool(object, "in_pod");
+	if ((engine->cgroup && plan_check_cgroup(engine->cgroup, err) < 0) ||
+	    engine_terms_from_json(json_get(object, "terms"), &engine->terms, err) < 0)
 		return -EINVAL;
 	return check_path("the root", engine->root, err);
 }
@@ -151,6 +156,20 @@ int plan_check_cgroup(const char *path, struct error *err)
 	if (strstr(wrapped, "//") || strstr(wrapped, "/./") || strstr(wrapped, "/../"))
 		return error_set(err, EINVAL,
 				 "the cgroup \"%.80s\" must be a plain path below the root", path);
+	return 0;
+}
+
+static int check_engine_parts(const struct plan *plan, struct error *err)
+{
+	const struct launch_policy *policy = &plan->policy;
+
+	if (plan->engine.id && (policy->grant_count || policy->volume_count || policy->workspace))
+		return error_set(err, EINVAL,
+				 "an engine's container starts with only what the engine supplies");
+	for (size_t i = 0; !plan->engine.id && i < plan->guest.mount_count; i++)
+		if (plan_is_bind(&plan->guest.mounts[i]))
+			return error_set(err, EINVAL,
+					 "\"bind\" is for engines: ask for a mount in \"policy\"");
 	return 0;
 }
 
@@ -184,9 +203,10 @@ int plan_from_json(json_object *object, struct plan *plan, struct error *err)
 	    read_engine(json_get(object, "engine"), &plan->engine, err) < 0 ||
 	    (policy && launch_policy_from_json(policy, &(struct path_context){ 0 }, &plan->policy,
 					       err) < 0) ||
-	    plan_process_from_json(json_get(object, "process"), &plan->process, err) < 0)
+	    plan_process_from_json(json_get(object, "process"), &plan->process, err) < 0 ||
+	    read_guest(json_get(object, "guest"), &plan->guest, err) < 0)
 		return -err->code;
-	return read_guest(json_get(object, "guest"), &plan->guest, err);
+	return check_engine_parts(plan, err);
 }
 
 bool plan_is_persistent(const struct plan *plan)
@@ -209,6 +229,9 @@ static json_object *guest_to_json(const struct plan_guest *guest)
 		json_object_array_add(mounts, mount);
 	}
 	json_set_string(object, "hostname", guest->hostname);
+	json_set_string(object, "domainname", guest->domainname);
+	if (guest->pids)
+		json_set_int(object, "pids", guest->pids);
 	json_set_strv(object, "sysctls", guest->sysctls);
 	json_set_strv(object, "masked", guest->masked);
 	json_set_strv(object, "read_only", guest->read_only);
@@ -236,6 +259,11 @@ json_object *plan_to_spec(const struct plan *plan)
 	json_object_object_del(json_get(object, "process"), "rows");
 	json_object_object_del(json_get(object, "process"), "columns");
 	json_object_object_del(json_get(object, "guest"), "hostname");
+	JSON_FOREACH(mount, json_get(json_get(object, "guest"), "mounts"))
+		if (plan_is_bind(&plan->guest.mounts[mount.next - 1]))
+			json_object_object_del(mount.value, "source");
+	if (plan->engine.id)
+		json_set(object, "engine", engine_terms_to_json(&plan->engine.terms));
 	return object;
 }
 
@@ -253,6 +281,8 @@ json_object *plan_to_json(const struct plan *plan)
 		json_set_string(engine, "id", plan->engine.id);
 		json_set_string(engine, "root", plan->engine.root);
 		json_set_string(engine, "cgroup", plan->engine.cgroup);
+		json_set_bool(engine, "in_pod", plan->engine.in_pod);
+		json_set(engine, "terms", engine_terms_to_json(&plan->engine.terms));
 	}
 	return object;
 }
@@ -269,6 +299,7 @@ void plan_free(struct plan *plan)
 	}
 	free(guest->mounts);
 	free(guest->hostname);
+	free(guest->domainname);
 	free(guest->seccomp);
 	strv_free(&guest->sysctls);
 	strv_free(&guest->masked);

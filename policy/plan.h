@@ -6,6 +6,7 @@
 
 #include "common/wire.h"
 #include "policy/launch.h"
+#include "policy/node_engines.h"
 
 #define PLAN_ID_LENGTH 16
 #define PLAN_MAX_NAME 64
@@ -22,18 +23,23 @@ struct plan_process {
 	size_t rlimit_count;
 	uint64_t capabilities[WIRE_CAPABILITY_SETS]; /* inside the guest */
 	uint32_t umask;
+	int oom_score_adj;
 	struct wire_size size;
 	bool tool; /* the command is one of the file tools in the guest's init */
 	bool terminal, has_stdin, no_new_privileges;
 };
 
-/* A filesystem that exists only inside the guest. */
+/*
+ * A filesystem or a "device" that exists only inside the guest; or under an engine a "bind", whose
+ * source is a resolved path on the host.
+ */
 struct plan_mount {
 	char *target, *type, *source, *options;
 };
 
 struct plan_guest {
-	char *hostname;
+	char *hostname, *domainname;
+	uint32_t pids; /* the most processes; zero for any number */
 	struct plan_mount *mounts;
 	size_t mount_count;
 	char **sysctls; /* "name=value" */
@@ -45,8 +51,10 @@ struct plan_guest {
 /* Set when a container engine asks. It starts the process itself, and supplies the root. */
 struct plan_engine {
 	char *id;
-	char *root;   /* a folder, which is packed and hashed */
+	char *root;   /* a resolved folder */
 	char *cgroup; /* optional; the engine's runtime removes it */
+	struct engine_terms terms;
+	bool in_pod; /* whose own limit, which includes an overhead for us, holds it too */
 };
 
 struct plan {
@@ -84,6 +92,13 @@ int plan_complete(struct plan *plan, json_object *image_config, struct error *er
 /* Fills in what an exec leaves to the main process. */
 int plan_complete_exec(const struct plan *plan, struct plan_process *process, struct error *err);
 
+bool plan_has_live_root(const struct plan *plan);
+/* For the record: its terms, and the "mounts" that it supplies. NULL if there is no engine. */
+json_object *plan_engine_summary(const struct plan *plan);
+bool plan_is_bind(const struct plan_mount *mount);
+/* The mounts that the engine supplies, a live root among them, for the caller to free. */
+struct launch_policy plan_engine_mounts(const struct plan *plan);
+
 /* Whether its scratch disk may outlive its guest. */
 bool plan_is_persistent(const struct plan *plan);
 
@@ -95,6 +110,8 @@ struct plan_size {
 	unsigned vcpus;
 };
 
+/* In a pod, raises too small a memory ceiling to the least that boots. Says whether it did. */
+bool plan_fit_in_pod(const struct plan *plan, struct ceilings *ceilings, bool emulated);
 /* The machine that fits within the ceilings, together with its VMM. */
 int plan_size_machine(const struct ceilings *ceilings, bool emulated, struct plan_size *size,
 		      struct error *err);

@@ -120,20 +120,49 @@ int plan_complete_exec(const struct plan *plan, struct plan_process *process, st
 	return check_again(process, err);
 }
 
+static unsigned vcpus_for(uint64_t millicpus)
+{
+	return (unsigned)MIN((millicpus + 999) / 1000, PLAN_MAX_VCPUS);
+}
+
+static uint64_t overhead_of(uint64_t memory, unsigned vcpus, bool emulated)
+{
+	return VMM_MEMORY + (emulated ? EMULATOR_MEMORY : 0) + vcpus * VCPU_MEMORY +
+	       roundup(memory / PAGE_TABLE_SHARE, 2 * MIB);
+}
+
+static uint64_t least_memory(uint64_t millicpus, bool emulated)
+{
+	const unsigned vcpus = vcpus_for(millicpus);
+	const uint64_t guest = LEAST_GUEST_MEMORY + (vcpus - 1) * VCPU_MEMORY;
+
+	return guest + overhead_of(guest, vcpus, emulated);
+}
+
+bool plan_fit_in_pod(const struct plan *plan, struct ceilings *ceilings, bool emulated)
+{
+	const uint64_t least =
+		least_memory(ceilings->millicpus ?: plan->policy.ceilings.millicpus, emulated);
+
+	if (!plan->engine.in_pod || ceilings->memory == 0 || ceilings->memory >= least)
+		return false;
+	ceilings->memory = least;
+	return true;
+}
+
 int plan_size_machine(const struct ceilings *ceilings, bool emulated, struct plan_size *size,
 		      struct error *err)
 {
-	size->vcpus = (unsigned)MIN((ceilings->millicpus + 999) / 1000, PLAN_MAX_VCPUS);
+	const uint64_t least = least_memory(ceilings->millicpus, emulated);
 
-	uint64_t overhead = VMM_MEMORY + (emulated ? EMULATOR_MEMORY : 0) +
-			    size->vcpus * VCPU_MEMORY +
-			    roundup(ceilings->memory / PAGE_TABLE_SHARE, 2 * MIB);
-	uint64_t least = overhead + LEAST_GUEST_MEMORY + (size->vcpus - 1) * VCPU_MEMORY;
 	if (ceilings->memory < least) {
 		error_set(err, EINVAL, "%s of memory is too little for a guest and its VMM",
 			  units_size(ceilings->memory).text);
 		return error_hint(err, "give it at least %s", units_size(least).text);
 	}
-	size->guest_memory = (ceilings->memory - overhead) / (2 * MIB) * (2 * MIB);
+	size->vcpus = vcpus_for(ceilings->millicpus);
+	size->guest_memory =
+		(ceilings->memory - overhead_of(ceilings->memory, size->vcpus, emulated)) /
+		(2 * MIB) * (2 * MIB);
 	return 0;
 }

@@ -1,3 +1,4 @@
+#include <linux/oom.h>
 #include <sys/resource.h>
 
 #include "common/strv.h"
@@ -110,21 +111,14 @@ static int read_capabilities(json_object *sets, struct plan_process *process, st
 int plan_process_from_json(json_object *object, struct plan_process *process, struct error *err)
 {
 	static const struct json_key keys[] = {
-		{ "args", JSON_STRINGS },
-		{ "env", JSON_STRINGS },
-		{ "cwd", JSON_STRING },
-		{ "user", JSON_STRING },
-		{ "groups", JSON_INTS },
-		{ "rlimits", JSON_OBJECTS },
-		{ "capabilities", JSON_INTS },
-		{ "umask", JSON_INT },
-		{ "rows", JSON_INT },
-		{ "columns", JSON_INT },
-		{ "terminal", JSON_BOOL },
-		{ "stdin", JSON_BOOL },
-		{ "no_new_privileges", JSON_BOOL },
-		{ "tool", JSON_BOOL },
-		{ NULL },
+		{ "args", JSON_STRINGS },      { "env", JSON_STRINGS },
+		{ "cwd", JSON_STRING },        { "user", JSON_STRING },
+		{ "groups", JSON_INTS },       { "rlimits", JSON_OBJECTS },
+		{ "capabilities", JSON_INTS }, { "umask", JSON_INT },
+		{ "oom_score_adj", JSON_INT }, { "rows", JSON_INT },
+		{ "columns", JSON_INT },       { "terminal", JSON_BOOL },
+		{ "stdin", JSON_BOOL },        { "no_new_privileges", JSON_BOOL },
+		{ "tool", JSON_BOOL },         { NULL },
 	};
 
 	if (json_check_keys(object, keys, JSON_REFUSE_UNKNOWN, err) < 0)
@@ -141,7 +135,12 @@ int plan_process_from_json(json_object *object, struct plan_process *process, st
 		return error_set(err, EINVAL,
 				 "process: \"umask\", \"rows\" or \"columns\" is out of range");
 
+	int64_t oom_score_adj = json_get_int(object, "oom_score_adj", 0);
+	if (oom_score_adj < OOM_SCORE_ADJ_MIN || oom_score_adj > OOM_SCORE_ADJ_MAX)
+		return error_set(err, EINVAL, "process: the OOM score must be from -1000 to 1000");
+
 	*process = (struct plan_process){
+		.oom_score_adj = (int)oom_score_adj,
 		.args = json_get_strv(object, "args"),
 		.env = json_get_strv(object, "env"),
 		.cwd = xstrdup(json_get_string(object, "cwd", NULL)),
@@ -189,6 +188,8 @@ json_object *plan_process_to_json(const struct plan_process *process)
 				      json_object_new_int64((int64_t)process->capabilities[i]));
 
 	json_set_int(object, "umask", process->umask);
+	if (process->oom_score_adj)
+		json_set_int(object, "oom_score_adj", process->oom_score_adj);
 	json_set_int(object, "rows", process->size.rows);
 	json_set_int(object, "columns", process->size.columns);
 	json_set_bool(object, "tool", process->tool);

@@ -23,6 +23,7 @@ struct node_policy {
 	bool shipped_root;       /* "read_write" was left out, so it is ["/"] */
 
 	struct node_network network;
+	struct engine_terms engines;
 	struct node_images images;
 
 	char *file;
@@ -41,6 +42,9 @@ struct protection {
 };
 
 struct protection protect_find(const struct node_policy *node, const char *path);
+
+/* Whether the path is one that engines mount by default, at this level. */
+bool engine_place_holds(const char *path, enum core_level level);
 
 /* The answer to one request. `why` has a message either way, and a fix after a refusal. */
 struct ruling {

@@ -83,8 +83,10 @@ static int admit(struct work *work, struct error *err)
 	struct plan_size size;
 
 	if (sandbox_load(update->folder, &update->plan, &update->facts, err) < 0 ||
-	    node_load(&node, err) < 0 ||
-	    policy_admit_update(node, &update->plan.policy, &update->changes, err) < 0)
+	    node_load(&node, err) < 0)
+		return -err->code;
+	plan_fit_in_pod(&update->plan, &update->changes, json_get_bool(update->facts, "emulated"));
+	if (policy_admit_update(node, &update->plan.policy, &update->changes, err) < 0)
 		return -err->code;
 	*ceilings = update->before;
 	ceilings_merge(ceilings, &update->changes);

@@ -90,6 +90,7 @@ static int delegate_shim(const struct launch *launch, int fd, struct error *err)
 
 	json_set_string(message, "folder", launch->sandbox->folder);
 	json_set_int(message, "uid", sandbox_uid(launch->sandbox->id));
+	json_set(message, "terms", engine_terms_to_json(&launch->sandbox->plan.engine.terms));
 	channel_queue(&channel, message, &fd, 1);
 	int result = channel_flush(&channel);
 	channel.fd = -1;
@@ -189,6 +190,7 @@ static json_object *launch_entry(const struct launch *launch)
 	json_set(entry, "host", host);
 	json_set_string(host, "image", plan->image);
 	json_set_string(host, "container", plan->engine.id);
+	json_set(host, "engine", plan_engine_summary(plan));
 	json_set_string(host, "reads", plan->reads);
 	json_copy(host, preparation->facts, "digests");
 	json_copy(host, preparation->facts, "backend");

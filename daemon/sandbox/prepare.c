@@ -80,7 +80,7 @@ static int admit(struct preparation *preparation, struct error *err)
 {
 	if (preparation->again && restore_grants(preparation, err) < 0)
 		return -err->code;
-	if (preparation->plan.engine.id && node_admit_root(preparation->plan.engine.root, err) < 0)
+	if (preparation->plan.engine.id && node_admit_engine(&preparation->plan, err) < 0)
 		return -err->code;
 	json_free(&preparation->network);
 	return node_admit(&preparation->plan.policy, preparation->plan.engine.id,
@@ -97,6 +97,8 @@ static int choose_machine(struct preparation *preparation, struct error *err)
 	if (host_load_settings(&sandboxd.home, &settings, err) < 0 ||
 	    host_choose_emulation(&settings, &emulated, err) < 0 ||
 	    host_find_qemu(&settings, &program, err) < 0 ||
+	    (plan_fit_in_pod(&preparation->plan, &preparation->plan.policy.ceilings, emulated) &&
+	     admit(preparation, err) < 0) ||
 	    plan_size_machine(&preparation->plan.policy.ceilings, emulated, &size, err) < 0)
 		return -err->code;
 
@@ -217,7 +219,7 @@ static int open_image(struct preparation *preparation, struct error *err)
 	const char *reference = preparation->again ? held : plan->image ?: ENGINE_ROOT;
 	CLEANUP(image_close) struct image image = { 0 };
 
-	if (plan->reads) {
+	if (plan->reads || plan_has_live_root(plan)) {
 		add_disk(preparation, 0, false, false);
 		return plan_complete(plan, NULL, err);
 	}
@@ -250,6 +252,10 @@ static int open_scratch(struct preparation *preparation, struct error *err)
 	/* The guest asks for a journal whenever any of its disks lasts. */
 	bool durable = plan_is_persistent(plan) || plan->policy.volume_count > 0;
 
+	if (plan_has_live_root(plan)) {
+		add_disk(preparation, 0, false, false);
+		return 0;
+	}
 	add_disk(preparation, 1, true, durable);
 	return add_fd(preparation,
 		      preparation->again || plan->reads

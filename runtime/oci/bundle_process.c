@@ -62,6 +62,15 @@ static int number_of(const char *const *names, const char *prefix, const char *t
 	return -1;
 }
 
+char **bundle_capability_names(void)
+{
+	char **names = NULL;
+
+	for (const char *const *name = capabilities; *name; name++)
+		strv_addf(&names, "CAP_%s", *name);
+	return names;
+}
+
 /* The specification says that a capability that is not known must not be an error. */
 static int read_capabilities(json_object *sets, json_object *out, struct error *err)
 {
@@ -120,17 +129,8 @@ static int read_rlimits(json_object *rlimits, json_object *out, struct error *er
 
 static int read_user(json_object *user, json_object *out, struct error *err)
 {
-	static const struct json_key keys[] = {
-		{ "uid", JSON_INT },
-		{ "gid", JSON_INT },
-		{ "umask", JSON_INT },
-		{ "additionalGids", JSON_INTS },
-		{ NULL },
-	};
 	uint64_t uid = json_get_int(user, "uid", 0), gid = json_get_int(user, "gid", 0);
 
-	if (json_check_keys(user, keys, JSON_IGNORE_UNKNOWN, err) < 0)
-		return error_wrap(err, "process.user");
 	if (uid >= UINT32_MAX || gid >= UINT32_MAX)
 		return error_set(err, EINVAL, "process.user: the uid or the gid is out of range");
 
@@ -143,17 +143,8 @@ static int read_user(json_object *user, json_object *out, struct error *err)
 
 int bundle_read_process(json_object *process, json_object *out, struct error *err)
 {
-	static const struct json_key keys[] = {
-		{ "args", JSON_STRINGS, true },   { "cwd", JSON_STRING, true },
-		{ "env", JSON_STRINGS },          { "terminal", JSON_BOOL },
-		{ "consoleSize", JSON_OBJECT },   { "user", JSON_OBJECT },
-		{ "capabilities", JSON_OBJECT },  { "rlimits", JSON_OBJECTS },
-		{ "noNewPrivileges", JSON_BOOL }, { NULL },
-	};
 	json_object *size = json_get(process, "consoleSize");
 
-	if (json_check_keys(process, keys, JSON_IGNORE_UNKNOWN, err) < 0)
-		return error_wrap(err, "process");
 	if (json_length(json_get(process, "args")) == 0)
 		return error_set(err, EINVAL, "process.args is empty");
 
@@ -168,6 +159,7 @@ int bundle_read_process(json_object *process, json_object *out, struct error *er
 	json_copy(out, process, "terminal");
 	json_set_bool(out, "stdin", true);
 	json_set_bool(out, "no_new_privileges", json_get_bool(process, "noNewPrivileges"));
+	json_set_int(out, "oom_score_adj", json_get_int(process, "oomScoreAdj", 0));
 	json_set_int(out, "rows", json_get_int(size, "height", 0));
 	json_set_int(out, "columns", json_get_int(size, "width", 0));
 	if (read_user(json_get(process, "user"), out, err) < 0 ||

@@ -13,6 +13,46 @@ struct named {
 	uint32_t value;
 };
 
+static const struct named actions[] = {
+	{ "SCMP_ACT_ALLOW", SCMP_ACT_ALLOW },
+	{ "SCMP_ACT_LOG", SCMP_ACT_LOG },
+	{ "SCMP_ACT_ERRNO", SCMP_ACT_ERRNO(0) },
+	{ "SCMP_ACT_TRACE", SCMP_ACT_TRACE(0) },
+	{ "SCMP_ACT_TRAP", SCMP_ACT_TRAP },
+	{ "SCMP_ACT_KILL", SCMP_ACT_KILL },
+	{ "SCMP_ACT_KILL_THREAD", SCMP_ACT_KILL_THREAD },
+	{ "SCMP_ACT_KILL_PROCESS", SCMP_ACT_KILL_PROCESS },
+	{ NULL },
+};
+
+static const struct named operators[] = {
+	{ "SCMP_CMP_NE", SCMP_CMP_NE },
+	{ "SCMP_CMP_LT", SCMP_CMP_LT },
+	{ "SCMP_CMP_LE", SCMP_CMP_LE },
+	{ "SCMP_CMP_EQ", SCMP_CMP_EQ },
+	{ "SCMP_CMP_GE", SCMP_CMP_GE },
+	{ "SCMP_CMP_GT", SCMP_CMP_GT },
+	{ "SCMP_CMP_MASKED_EQ", SCMP_CMP_MASKED_EQ },
+	{ NULL },
+};
+
+static void add_names(json_object *out, const char *key, const struct named *table)
+{
+	json_object *names = json_set_array(out, key);
+
+	for (; table->name; table++)
+		json_object_array_add(names, json_object_new_string(table->name));
+}
+
+void bundle_describe_seccomp(json_object *out)
+{
+	json_set_bool(out, "enabled", true);
+	add_names(out, "actions", actions);
+	add_names(out, "operators", operators);
+	json_object_array_add(json_set_array(out, "archs"),
+			      json_object_new_string("SCMP_ARCH_X86_64"));
+}
+
 static int look_up(const struct named *table, const char *name, uint32_t *value, struct error *err)
 {
 	for (; table->name; table++) {
@@ -27,18 +67,6 @@ static int look_up(const struct named *table, const char *name, uint32_t *value,
 static int read_action(json_object *object, const char *key, const char *errno_key,
 		       uint32_t *action, struct error *err)
 {
-	static const struct named actions[] = {
-		{ "SCMP_ACT_ALLOW", SCMP_ACT_ALLOW },
-		{ "SCMP_ACT_LOG", SCMP_ACT_LOG },
-		{ "SCMP_ACT_ERRNO", SCMP_ACT_ERRNO(0) },
-		{ "SCMP_ACT_TRACE", SCMP_ACT_TRACE(0) },
-		{ "SCMP_ACT_TRAP", SCMP_ACT_TRAP },
-		{ "SCMP_ACT_KILL", SCMP_ACT_KILL },
-		{ "SCMP_ACT_KILL_THREAD", SCMP_ACT_KILL_THREAD },
-		{ "SCMP_ACT_KILL_PROCESS", SCMP_ACT_KILL_PROCESS },
-		{ NULL },
-	};
-
 	if (look_up(actions, json_get_string(object, key, ""), action, err) < 0)
 		return -err->code;
 	if (*action == SCMP_ACT_ERRNO(0) || *action == SCMP_ACT_TRACE(0))
@@ -53,16 +81,6 @@ static int read_condition(json_object *object, struct scmp_arg_cmp *condition, s
 		{ "op", JSON_STRING, true },
 		{ "value", JSON_INT },
 		{ "valueTwo", JSON_INT },
-		{ NULL },
-	};
-	static const struct named operators[] = {
-		{ "SCMP_CMP_NE", SCMP_CMP_NE },
-		{ "SCMP_CMP_LT", SCMP_CMP_LT },
-		{ "SCMP_CMP_LE", SCMP_CMP_LE },
-		{ "SCMP_CMP_EQ", SCMP_CMP_EQ },
-		{ "SCMP_CMP_GE", SCMP_CMP_GE },
-		{ "SCMP_CMP_GT", SCMP_CMP_GT },
-		{ "SCMP_CMP_MASKED_EQ", SCMP_CMP_MASKED_EQ },
 		{ NULL },
 	};
 	uint64_t index = json_get_int(object, "index", 0);
@@ -91,7 +109,7 @@ static int add_rule(scmp_filter_ctx filter, uint32_t fallback, json_object *rule
 	struct scmp_arg_cmp conditions[MAX_CONDITIONS] = { 0 };
 	unsigned count = 0, seen = 0;
 	bool alternatives = false;
-	uint32_t action;
+	uint32_t action = 0;
 
 	if (json_check_keys(rule, keys, JSON_IGNORE_UNKNOWN, err) < 0 ||
 	    read_action(rule, "action", "errnoRet", &action, err) < 0)
@@ -130,16 +148,9 @@ static void release(scmp_filter_ctx *filter)
 
 int bundle_read_seccomp(json_object *seccomp, char **program, struct error *err)
 {
-	static const struct json_key keys[] = {
-		{ "defaultAction", JSON_STRING, true },
-		{ "defaultErrnoRet", JSON_INT },
-		{ "syscalls", JSON_OBJECTS },
-		{ NULL },
-	};
-	uint32_t fallback;
+	uint32_t fallback = 0;
 
-	if (json_check_keys(seccomp, keys, JSON_IGNORE_UNKNOWN, err) < 0 ||
-	    read_action(seccomp, "defaultAction", "defaultErrnoRet", &fallback, err) < 0)
+	if (read_action(seccomp, "defaultAction", "defaultErrnoRet", &fallback, err) < 0)
 		return -err->code;
 
 	CLEANUP(release) scmp_filter_ctx filter = seccomp_init(fallback);

@@ -6,8 +6,11 @@
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
-#include "common/cgroup.h"
 #include "common/strv.h"
+#include "runtime/oci/bundle.h"
+#include "runtime/oci/hooks.h"
+#include "runtime/oci/log.h"
+#include "runtime/oci/resources.h"
 
 #define STATE_FILE "state.json"
 #define STATE_VERSION 1
@@ -16,7 +19,7 @@
 /* Of /proc/PID/stat, counted from the one after the command's name. */
 #define START_TIME_FIELD 20
 
-static int locate(const char *root, const char *id, struct container *container, struct error *err)
+int container_check_id(const char *id, struct error *err)
 {
 	bool valid = *id && !streq(id, ".") && !streq(id, "..") && strlen(id) <= NAME_MAX;
 
@@ -26,6 +29,13 @@ static int locate(const char *root, const char *id, struct container *container,
 		return error_set(err, EINVAL,
 				 "invalid container ID \"%.80s\": use letters, digits and _+-.",
 				 id);
+	return 0;
+}
+
+static int locate(const char *root, const char *id, struct container *container, struct error *err)
+{
+	if (container_check_id(id, err) < 0)
+		return -err->code;
 	container->id = xstrdup(id);
 	container->folder = xasprintf("%s/%s", root, id);
 	return 0;
@@ -55,8 +65,12 @@ int container_load(const char *root, const char *id, struct container *container
 	autofree char *path = xasprintf("%s/" STATE_FILE, container->folder);
 	int result = json_load_versioned(AT_FDCWD, path, STATE_LIMIT, STATE_VERSION,
 					 &container->state, err);
-	return result == -ENOENT ? error_set(err, ENOENT, "container %s does not exist", id)
-				 : result;
+	if (result == -ENOENT)
+		return error_set(err, ENOENT, "container %s does not exist", id);
+	/* Engines do not give every command the environment that they gave to `create`. */
+	if (result == 0)
+		setenv("SANDBOXD_HOME", json_get_string(container->state, "home", ""), 1);
+	return result;
 }
 
 int container_save(const struct container *container, struct error *err)
@@ -93,11 +107,37 @@ void container_set_pid(const struct container *container, pid_t pid)
 	json_set_int(container->state, "pid_start", start_time_of(pid));
 }
 
-static int call(const struct container *container, json_object *request, struct channel *channel,
-		struct message *answer, struct error *err)
+int container_open_stand_in(const struct container *container, struct error *err)
 {
-	return channel_call(json_get_string(container->state, "sandbox", NULL), request, channel,
-			    answer, err);
+	pid_t pid = (pid_t)json_get_int(container->state, "pid", 0);
+	autoclose int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
+
+	if (pidfd < 0 || start_time_of(pid) != json_get_int(container->state, "pid_start", 0) ||
+	    poll(&(struct pollfd){ pidfd, POLLIN }, 1, 0) != 0)
+		return error_set(err, ESRCH, "container not running");
+	return take_fd(&pidfd);
+}
+
+void container_set_cgroup(const struct container *container, const struct cgroup *cgroup)
+{
+	json_set_int(container->state, "cgroup_version", cgroup->version);
+	json_set_strv(container->state, "cgroups", cgroup->folders);
+}
+
+struct cgroup container_cgroup(const struct container *container)
+{
+	struct cgroup cgroup = { (int)json_get_int(container->state, "cgroup_version", 0) };
+
+	JSON_FOREACH(folder, json_get(container->state, "cgroups"))
+		if (folder.next <= CGROUP_CONTROLLERS)
+			cgroup.folders[folder.next - 1] =
+				xstrdup(json_object_get_string(folder.value));
+	return cgroup;
+}
+
+const char *container_sandbox(const struct container *container)
+{
+	return json_get_string(container->state, "sandbox", NULL);
 }
 
 int container_ask(const struct container *container, json_object *message, struct error *err)
@@ -105,45 +145,80 @@ int container_ask(const struct container *container, json_object *message, struc
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	automessage struct message answer = { 0 };
 
-	return call(container, message, &channel, &answer, err);
+	return channel_call(container_sandbox(container), message, &channel, &answer, err);
 }
 
-char *container_status(const struct container *container)
+/* Whatever the shim says, an engine goes by the stand-in, so that decides whether it has stopped.
+ */
+const char *container_status(const struct container *container)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	automessage struct message answer = { 0 };
+	const char *stage = json_get_string(container->state, "stage", "creating");
 	struct error err;
+	autoclose int stand_in = container_open_stand_in(container, &err);
 
-	call(container, message_new("state"), &channel, &answer, &err);
-	return xstrdup(json_get_string(answer.body, "status", "stopped"));
+	if (stand_in < 0)
+		return "stopped";
+	if (streq(stage, "creating") || !container_sandbox(container))
+		return stage;
+	channel_call(container_sandbox(container), message_new("state"), &channel, &answer, &err);
+	return streq(json_get_string(answer.body, "status", ""), "paused") ? "paused" : stage;
 }
 
-static void kill_stand_in(const struct container *container)
+json_object *container_describe(const struct container *container, const char *status)
 {
-	pid_t pid = (pid_t)json_get_int(container->state, "pid", 0);
-	autoclose int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
+	static const char *const stored[] = { "bundle", "rootfs", "created", "annotations" };
+	json_object *state = json_object_new_object();
 
-	if (pidfd >= 0 && start_time_of(pid) == json_get_int(container->state, "pid_start", 0) &&
-	    pidfd_send_signal(pidfd, SIGKILL, NULL, 0) == 0)
-		poll(&(struct pollfd){ pidfd, POLLIN }, 1, END_PATIENCE_MS);
+	json_set_string(state, "ociVersion", OCI_VERSION);
+	json_set_string(state, "id", container->id);
+	json_set_string(state, "status", status);
+	json_set_int(state, "pid",
+		     streq(status, "stopped") ? 0 : json_get_int(container->state, "pid", 0));
+	for (size_t i = 0; i < ARRAY_LEN(stored); i++)
+		json_copy(state, container->state, stored[i]);
+	return state;
+}
+
+int container_run_hooks(const struct container *container, const char *stage, const char *status,
+			struct error *err)
+{
+	autojson json_object *state = container_describe(container, status);
+
+	return hooks_run(json_get(container->state, "hooks"), stage, state, err);
+}
+
+int container_stop(const struct container *container, struct error *err)
+{
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	automessage struct message answer = { 0 };
+	int result = channel_call(container_sandbox(container), message_new("destroy"), &channel,
+				  &answer, err);
+
+	if (result < 0 && result != -ESRCH)
+		return result;
+
+	autoclose int stand_in = container_open_stand_in(container, err);
+	if (stand_in >= 0 && pidfd_send_signal(stand_in, SIGKILL, NULL, 0) == 0)
+		poll(&(struct pollfd){ stand_in, POLLIN }, 1, END_PATIENCE_MS);
+	/* The connection lasts as long as the shim does. */
+	if (result == 0)
+		poll(&(struct pollfd){ channel.fd, POLLRDHUP }, 1, END_PATIENCE_MS);
+	return 0;
 }
 
 int container_destroy(const struct container *container, struct error *err)
 {
-	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	automessage struct message answer = { 0 };
-	autostrv char **cgroups = json_get_strv(container->state, "cgroups");
-	int result = call(container, message_new("destroy"), &channel, &answer, err);
+	CLEANUP(cgroup_free) struct cgroup cgroup = container_cgroup(container);
+	autostrv char **folders = cgroup.version ? resources_folders(&cgroup) : NULL;
 
-	if (result < 0 && result != -ESRCH)
-		return result;
-	kill_stand_in(container);
-	/* The connection lasts as long as the shim does. */
-	if (result == 0)
-		poll(&(struct pollfd){ channel.fd, POLLRDHUP }, 1, END_PATIENCE_MS);
-	if (cgroup_remove(cgroups, err) < 0)
+	if (container_stop(container, err) < 0 || cgroup_remove(folders, err) < 0)
 		return -err->code;
-	return file_remove_tree(AT_FDCWD, container->folder) < 0
-		       ? error_sys(err, "cannot remove %s", container->folder)
-		       : 0;
+	if (file_remove_tree(AT_FDCWD, container->folder) < 0)
+		return error_sys(err, "cannot remove %s", container->folder);
+	if (json_get(container->state, "pid") &&
+	    container_run_hooks(container, "poststop", "stopped", err) < 0)
+		log_entry("warning", err);
+	return 0;
 }

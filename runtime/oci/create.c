@@ -1,186 +1,248 @@
 /* create and run. */
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "common/client.h"
 #include "common/handover.h"
 #include "common/home.h"
 #include "common/spawn.h"
-#include "common/terminal.h"
+#include "common/strv.h"
 #include "common/units.h"
 #include "runtime/oci/bundle.h"
 #include "runtime/oci/commands.h"
-#include "runtime/oci/container.h"
+#include "runtime/oci/hooks.h"
+#include "runtime/oci/namespaces.h"
+#include "runtime/oci/resources.h"
 #include "runtime/oci/stand_in.h"
+#include "runtime/oci/systemd.h"
+#include "runtime/oci/view.h"
+
+/* Just below the uids of sandboxes. */
+#define PAUSE_UID 0x6fffffff
 
 struct creation {
-	const struct options *options;
+	struct invocation *call;
 	struct bundle bundle;
-	struct container container;
-	struct cgroup cgroup;
-	struct channel channel;
-	struct session session;
-	bool foreground;
-	pid_t stand_in;
+	struct stand_in stand_in;
+	struct engine_terms terms; /* as the daemon admitted them */
+	int handover;              /* the shim's connection to the daemon */
 };
 
 static void free_creation(struct creation *creation)
 {
+	stand_in_free(&creation->stand_in);
 	bundle_free(&creation->bundle);
-	container_free(&creation->container);
-	cgroup_free(&creation->cgroup);
+	close_fd(&creation->handover);
 }
 
-static json_object *process_of(const struct creation *creation)
+/* The stand-in's stages */
+
+static int take_place(struct stand_in *stand_in, struct error *err)
 {
-	return json_get(creation->bundle.plan, "process");
+	const struct creation *creation = container_of(stand_in, struct creation, stand_in);
+
+	if (resources_make_cgroup(&stand_in->cgroup, err) < 0 ||
+	    cgroup_join(&stand_in->cgroup, err) < 0)
+		return -err->code;
+	return namespaces_enter(creation->bundle.config, err);
 }
 
-static int check_options(const struct invocation *call, const struct creation *creation,
-			 struct error *err)
+static int take_root(struct stand_in *stand_in, struct error *err)
 {
-	bool terminal = json_get_bool(process_of(creation), "terminal");
-	bool has_socket = options_has(&call->own, "console-socket");
+	const struct creation *creation = container_of(stand_in, struct creation, stand_in);
+	const struct container *container = &creation->call->container;
+	const struct plan *plan = &creation->bundle.plan;
+	const bool live = !creation->bundle.is_pause && !creation->terms.verified;
+	autoclose int view = view_build(plan, live, err);
 
-	if (options_has(&call->global, "systemd-cgroup")) {
-		error_set(err, ENOTSUP, "systemd cgroups are not supported");
-		return error_hint(err, "set the engine's cgroup driver to cgroupfs");
-	}
-	if (!streq(options_get(&call->own, "preserve-fds") ?: "0", "0"))
-		return error_set(err, ENOTSUP,
-				 "--preserve-fds: a host descriptor cannot be passed into a guest");
-	if (terminal && !has_socket && !creation->foreground)
-		return error_set(err, EINVAL,
-				 "process.terminal needs --console-socket, unless it is run in the "
-				 "foreground");
-	if (!terminal && has_socket)
-		return error_set(err, EINVAL, "--console-socket needs process.terminal");
-	return 0;
+	/* A hook in the container's namespaces is given the pid as it is seen from there. */
+	json_set_int(container->state, "pid", getpid());
+	if (view < 0 || container_run_hooks(container, "createContainer", "creating", err) < 0 ||
+	    view_enter(view, live && !plan->guest.read_only_root, err) < 0)
+		return -err->code;
+	close_fd(&view);
+	return stand_in_enter_jail(stand_in, err);
 }
+
+/* The runtime's steps */
 
 /* Written before anything is created, so that `delete` can undo a `create` that was killed. */
 static int note_intent(struct creation *creation, struct error *err)
 {
-	json_object *state = creation->container.state,
-		    *engine = json_get(creation->bundle.plan, "engine");
-	const char *cgroup = json_get_string(engine, "cgroup", NULL);
+	static const char *const kept[] = { "annotations", "hooks", "process" };
+	const struct container *container = &creation->call->container;
+	const struct plan *plan = &creation->bundle.plan;
+	autostrv char **environment = home_environment();
 
-	if (cgroup && cgroup_locate(cgroup, &creation->cgroup, err) < 0)
+	if (cgroup_locate(plan->engine.cgroup, &creation->stand_in.cgroup, err) < 0)
 		return -err->code;
-	json_set_string(state, "bundle", creation->bundle.path);
-	json_set_string(state, "rootfs", json_get_string(engine, "root", ""));
-	json_set_string(state, "created", units_now().text);
-	json_copy(state, creation->bundle.config, "annotations");
-	json_set_strv(state, "cgroups", creation->cgroup.folders);
-	return container_save(&creation->container, err);
+
+	/* Its limits would be overwritten, and deleting this container would remove it. */
+	autostrv char **members = resources_members(&creation->stand_in.cgroup);
+	if (members)
+		return error_set(err, EBUSY, "the cgroup %s has processes in it already",
+				 plan->engine.cgroup);
+	container_set_cgroup(container, &creation->stand_in.cgroup);
+	json_set_string(container->state, "bundle", creation->bundle.path);
+	json_set_string(container->state, "rootfs", plan->engine.root);
+	json_set_string(container->state, "created", units_now().text);
+	json_set_string(container->state, "home", strv_get_env(environment, "SANDBOXD_HOME"));
+	for (size_t i = 0; i < ARRAY_LEN(kept); i++)
+		json_copy(container->state, creation->bundle.config, kept[i]);
+	return container_save(container, err);
 }
 
 /* The daemon admits, verifies and records the launch, and gives us the shim's connection to it. */
-static int launch(struct creation *creation, uid_t *uid, struct error *err)
+static int seek_admission(struct creation *creation, struct error *err)
 {
-	autofree char *shim = home_installed("lib/sandboxd/sandbox-shim");
+	struct stand_in *stand_in = &creation->stand_in;
+	json_object *state = creation->call->container.state;
 	automessage struct message message = { 0 };
 
-	if (client_session("POST", "/v1/runs", creation->bundle.plan, &creation->channel, err) <
+	stand_in->uid = PAUSE_UID;
+	if (creation->bundle.is_pause)
+		return 0;
+	if (client_session("POST", "/v1/runs", creation->bundle.request, &stand_in->channel, err) <
 		    0 ||
-	    session_await(&creation->session, "admitted", &message, err) < 0)
+	    session_await(&(struct session){ &stand_in->channel }, "admitted", &message, err) < 0 ||
+	    engine_terms_from_json(json_get(message.body, "terms"), &creation->terms, err) < 0)
 		return -err->code;
 	if (message.fd_count != 1)
 		return error_set(err, EPROTO, "the daemon sent no connection for the shim");
-	*uid = json_get_int(message.body, "uid", 0);
-	json_set_string(creation->container.state, "sandbox",
-			json_get_string(message.body, "folder", ""));
-
-	/* The shim gets none of our streams: the engine waits for their end. */
-	const int fds[] = { -1, -1, -1, [HANDOVER_FD] = message.fds[0] };
-	if (container_save(&creation->container, err) < 0 ||
-	    spawn_program((char *[]){ shim, creation->container.id, NULL }, fds, ARRAY_LEN(fds),
-			  err) < 0)
-		return -err->code;
-	message_free(&message);
-	return session_attach(&creation->session, err)
-		       ?: session_await(&creation->session, "created", &message, err);
+	creation->handover = take_fd(&message.fds[0]);
+	stand_in->uid = json_get_int(message.body, "uid", 0);
+	json_set_int(state, "uid", stand_in->uid);
+	json_set_string(state, "sandbox", json_get_string(message.body, "folder", ""));
+	if (creation->terms.sealed &&
+	    json_length(json_get(json_get(state, "hooks"), "startContainer")) > 0)
+		return error_set(err, EPERM, "a sealed container runs no startContainer hook");
+	return 0;
 }
 
-static int write_pid_file(const char *path, pid_t pid, struct error *err)
+static int start_stand_in(struct creation *creation, struct error *err)
 {
-	autofree char *digits = xasprintf("%d", pid);
+	const struct container *container = &creation->call->container;
+	struct stand_in *stand_in = &creation->stand_in;
 
-	return path ? file_replace(AT_FDCWD, path, digits, strlen(digits), FILE_VOLATILE, err) : 0;
-}
-
-static int bring_up(struct creation *creation, struct error *err)
-{
-	const char *console = options_get(creation->options, "console-socket");
-	struct stand_in stand_in = { &creation->session, &creation->cgroup };
-	autoclose int terminal = -1;
-
-	if (note_intent(creation, err) < 0 || launch(creation, &stand_in.uid, err) < 0 ||
-	    (console &&
-	     (terminal = stand_in_make_terminal(console, process_of(creation), err)) < 0))
+	/* All that we start inherits it. Lowering it takes a capability that we may lack. */
+	if (json_get(json_get(creation->bundle.config, "process"), "oomScoreAdj"))
+		file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d",
+			    creation->bundle.plan.process.oom_score_adj);
+	if (stand_in_start(stand_in, err) < 0)
 		return -err->code;
-	if (json_get_bool(process_of(creation), "terminal"))
-		creation->session.terminal = console ? STDIN_FILENO : terminal_find();
-	stand_in.terminal = terminal;
-	creation->stand_in = stand_in_start(&stand_in, err);
-	if (creation->stand_in < 0)
-		return creation->stand_in;
-
-	container_set_pid(&creation->container, creation->stand_in);
-	return container_save(&creation->container, err)
-		       ?: write_pid_file(options_get(creation->options, "pid-file"),
-					 creation->stand_in, err);
+	container_set_pid(container, stand_in->pid);
+	if (container_save(container, err) < 0 ||
+	    (options_has(&creation->call->global, "systemd-cgroup") &&
+	     systemd_start_scope(creation->bundle.plan.engine.cgroup, stand_in->pid, err) < 0))
+		return -err->code;
+	return stand_in_advance(stand_in, err);
 }
 
-static int undo(const struct creation *creation, int result)
+static int run_hooks(struct creation *creation, struct error *err)
+{
+	const struct container *container = &creation->call->container;
+	autoclose int folder = open(".", O_PATH | O_CLOEXEC);
+
+	if (container_run_hooks(container, "prestart", "creating", err) < 0 ||
+	    container_run_hooks(container, "createRuntime", "creating", err) < 0)
+		return -err->code;
+	/* Our options may hold relative paths. */
+	if (fchdir(folder) < 0)
+		return error_sys(err, "cannot return to the working folder");
+	return stand_in_advance(&creation->stand_in, err);
+}
+
+/* The shim gets none of our streams: the engine waits for their end. */
+static int boot(struct creation *creation, struct error *err)
+{
+	autofree char *shim = home_installed("lib/sandboxd/sandbox-shim");
+	autofree char *path = xasprintf("/proc/%d/ns/net", creation->stand_in.pid);
+	autoclose int network = open(path, O_RDONLY | O_CLOEXEC);
+	const int fds[] = {
+		-1, -1, -1, [HANDOVER_FD] = creation->handover, [HANDOVER_NETWORK_FD] = network
+	};
+
+	if (network < 0)
+		return error_sys(err, "cannot open the container's network namespace");
+	if (creation->handover >= 0 &&
+	    spawn_program((char *[]){ shim, creation->call->container.id, NULL }, fds,
+			  ARRAY_LEN(fds), err) < 0)
+		return -err->code;
+	close_fd(&creation->handover);
+	return stand_in_advance(&creation->stand_in, err);
+}
+
+static int conclude(struct creation *creation, struct error *err)
+{
+	json_object *resources = json_get(json_get(creation->bundle.config, "linux"), "resources");
+
+	json_set_string(creation->call->container.state, "stage", "created");
+	if (resources_apply(&creation->stand_in.cgroup, resources, err) < 0 ||
+	    container_save(&creation->call->container, err) < 0)
+		return -err->code;
+	return stand_in_release(&creation->stand_in, err);
+}
+
+/* With no shim to say so, the daemon would record only that one had gone. */
+static void report_failure(struct creation *creation, const struct error *failure)
+{
+	CLEANUP(channel_close) struct channel daemon = { .fd = take_fd(&creation->handover) };
+	json_object *message = message_new("ended"), *report = json_set_object(message, "report");
+	automessage struct message answer = { 0 };
+	struct error err;
+
+	json_set_string(report, "cause", "failure");
+	json_set_int(report, "code", EXIT_OURS);
+	json_set_string(report, "reported_by", "host");
+	json_set(report, "error", json_from_error(failure));
+	json_set_string(report, "ended", units_now().text);
+	/* The daemon hangs up once it has removed the sandbox. */
+	for (int result = channel_send(&daemon, message, &err); result == 0;)
+		result = channel_receive(&daemon, &answer, &err);
+}
+
+static int undo(struct creation *creation, int result, const struct error *err)
 {
 	struct error ignored;
 
-	container_destroy(&creation->container, &ignored);
+	if (creation->handover >= 0)
+		report_failure(creation, err);
+	stand_in_free(&creation->stand_in);
+	container_destroy(&creation->call->container, &ignored);
 	return result;
 }
 
-static int create(const struct invocation *call, struct creation *creation, struct error *err)
+static int create(struct invocation *call, struct creation *creation, struct error *err)
 {
-	const char *id = call->own.args[0];
-
-	creation->options = &call->own;
-	creation->channel.fd = -1;
-	creation->session = (struct session){
-		&creation->channel, { -1, -1, -1 }, .copy_stdin = true, .terminal = -1
+	static stand_in_stage *const stages[] = { take_place, take_root, stand_in_await_process,
+						  NULL };
+	static int (*const steps[])(struct creation *, struct error *) = {
+		note_intent, seek_admission, start_stand_in, run_hooks, boot, conclude,
 	};
-	if (bundle_load(options_get(&call->own, "bundle") ?: ".", id, &creation->bundle, err) < 0 ||
-	    check_options(call, creation, err) < 0 ||
-	    container_new(call->root, id, &creation->container, err) < 0)
+	const char *id = call->own.args[0];
+	struct stand_in *stand_in = &creation->stand_in;
+
+	creation->call = call;
+	stand_in->stages = stages;
+	stand_in->options = &call->own;
+	creation->handover = stand_in->channel.fd = stand_in->container = stand_in->control = -1;
+	if (container_check_id(id, err) < 0 ||
+	    bundle_load(options_get(&call->own, "bundle") ?: ".", id,
+			options_has(&call->global, "systemd-cgroup"), &creation->bundle, err) < 0)
+		return -err->code;
+	stand_in->process = json_get(creation->bundle.request, "process");
+	if (stand_in_check(stand_in, err) < 0 ||
+	    container_new(call->root, id, &call->container, err) < 0)
 		return -err->code;
 
-	int result = bring_up(creation, err);
-	/* From here the stand-in alone keeps the container alive. */
-	channel_close(&creation->channel);
-	for (size_t i = 0; i < ARRAY_LEN(creation->session.streams); i++)
-		close_fd(&creation->session.streams[i]);
-	return result < 0 ? undo(creation, result) : 0;
+	for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+		if (steps[i](creation, err) < 0)
+			return undo(creation, -err->code, err);
+	return 0;
 }
 
-int command_create(const struct invocation *call, struct error *err)
+int command_create(struct invocation *call, struct error *err)
 {
 	CLEANUP(free_creation) struct creation creation = { 0 };
 
 	return create(call, &creation, err);
-}
-
-static int wait_in_foreground(pid_t stand_in, const sigset_t *signals)
-{
-	siginfo_t state = { 0 };
-
-	while (waitid(P_PID, stand_in, &state, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-	       state.si_pid == 0) {
-		int number = sigwaitinfo(signals, NULL);
-
-		if (number > 0 && number != SIGCHLD)
-			kill(stand_in, number);
-	}
-	return spawn_wait(stand_in);
 }
 
 static int take_interrupt(void)
@@ -195,31 +257,27 @@ static int take_interrupt(void)
 	return MAX(number, 0);
 }
 
-int command_run(const struct invocation *call, struct error *err)
+int command_run(struct invocation *call, struct error *err)
 {
-	CLEANUP(free_creation)
-	struct creation creation = { .foreground = !options_has(&call->own, "detach") };
-	sigset_t signals;
+	const bool foreground = !options_has(&call->own, "detach");
+	CLEANUP(free_creation) struct creation creation = { .stand_in.foreground = foreground };
 
-	/* An interrupt during the boot waits for it, so that there is a container to clean up
-	 * after. */
-	session_signals(&signals);
-	sigaddset(&signals, SIGCHLD);
-	if (creation.foreground)
-		sigprocmask(SIG_BLOCK, &signals, NULL);
+	/* An interrupt waits for the boot, so that there is a container to clean up after. */
+	if (foreground)
+		stand_in_hold_signals();
 	if (create(call, &creation, err) < 0)
 		return -err->code;
-	int interrupt = creation.foreground ? take_interrupt() : 0;
+
+	int interrupt = foreground ? take_interrupt() : 0;
 	if (interrupt)
-		return undo(&creation, 128 + interrupt);
-	if (container_ask(&creation.container, message_new("start"), err) < 0)
-		return undo(&creation, -err->code);
-	if (!creation.foreground)
+		return undo(&creation, 128 + interrupt, err);
+	if (command_start(call, err) < 0)
+		return undo(&creation, -err->code, err);
+	if (!foreground)
 		return EXIT_SUCCESS;
 
-	if (creation.session.terminal >= 0 && !options_has(&call->own, "console-socket"))
-		terminal_make_raw();
-	int status = wait_in_foreground(creation.stand_in, &signals);
-	terminal_restore();
-	return container_destroy(&creation.container, err) ?: status;
+	int status = stand_in_wait(&creation.stand_in);
+	if (options_has(&call->own, "keep"))
+		return status;
+	return container_destroy(&call->container, err) ?: status;
 }

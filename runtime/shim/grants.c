@@ -5,8 +5,11 @@
 #include "common/handover.h"
 #include "policy/secret_value.h"
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/engine.h"
+#include "runtime/shim/net/flow.h"
 #include "runtime/shim/net/http_broker.h"
 #include "runtime/shim/net/http_secret.h"
+#include "runtime/shim/net/listen.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/net/publish.h"
 #include "runtime/shim/peer.h"
@@ -233,6 +236,13 @@ int grants_add(uint64_t peer, json_object *message, struct error *err)
 	    0)
 		return -err->code;
 
+	if (live.engine_network && grant.kind != GRANT_MOUNT) {
+		grant_free(&grant);
+		error_set(err, ENOTSUP, "the container's network is its engine's");
+		return error_hint(err, "for one that has only what is granted, create it with the "
+				       "annotation dev.sandboxd.network=none");
+	}
+
 	struct addition *addition = xcalloc(1, sizeof *addition);
 	*addition = (struct addition){ grant, json_object_get(message), peer };
 	if (TAILQ_EMPTY(&additions))
@@ -310,7 +320,14 @@ void grants_lost(const struct grant *grant, const char *reason)
 int grants_launch(json_object *secrets, struct error *err)
 {
 	const struct launch_policy *policy = &sandbox.plan.policy;
+	autolaunch struct launch_policy supplied = plan_engine_mounts(&sandbox.plan);
 
+	if (sandbox.plan.engine.id) {
+		policy = &supplied;
+		live.engine_network = !sandbox.plan.engine.terms.no_network;
+	}
+	if (live.engine_network && engine_open(HANDOVER_NETWORK_FD, err) < 0)
+		return -err->code;
 	for (size_t i = 0; i < policy->grant_count; i++)
 		if (grant_set_add(&live, &policy->grants[i], grants_now(), err) < 0)
 			return -err->code;
@@ -339,6 +356,8 @@ void grants_end(void)
 		drivers[last.grants[i].kind]->stop(&last.grants[i]);
 	grant_set_free(&last);
 	http_broker_stop();
+	listen_stop();
+	flow_review("sandbox_ended");
 
 	error_set(&err, ESRCH, "the sandbox has ended");
 	for (struct addition *addition = TAILQ_FIRST(&additions), *next; addition;

@@ -5,6 +5,7 @@
 
 #include "runtime/shim/mount.h"
 #include "runtime/shim/net/flow.h"
+#include "runtime/shim/net/listen.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -15,6 +16,7 @@ union body {
 	struct wire_created created;
 	struct wire_exited exited;
 	struct wire_flow flow;
+	struct wire_listener listener;
 };
 
 static void on_hello(uint32_t id UNUSED, const union body *body)
@@ -69,6 +71,16 @@ static void on_flow_reset(uint32_t id, const union body *body UNUSED)
 	flow_note_reset(id);
 }
 
+static void on_listen(uint32_t id, const union body *body)
+{
+	listen_note_opened(id, &body->listener);
+}
+
+static void on_unlisten(uint32_t id, const union body *body UNUSED)
+{
+	listen_note_closed(id);
+}
+
 static const struct {
 	enum phase phase;
 	unsigned states; /* of the process that it names; 0 if it names none */
@@ -81,6 +93,8 @@ static const struct {
 	[WIRE_FLOW_OUT] = { PHASE_UP, 0, on_flow_out },
 	[WIRE_FLOW_OPENED] = { PHASE_UP, 0, on_flow_opened },
 	[WIRE_FLOW_RESET] = { PHASE_UP, 0, on_flow_reset },
+	[WIRE_LISTEN] = { PHASE_UP, 0, on_listen },
+	[WIRE_UNLISTEN] = { PHASE_UP, 0, on_unlisten },
 };
 
 static void on_message(struct link *link, struct wire_header header, const void *bytes)

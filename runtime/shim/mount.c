@@ -213,13 +213,19 @@ static void answer(const struct mount *mount, enum broker_verdict verdict)
 	     MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+/* A container's root is its own to change, so one record covers it from the start. */
+static bool is_spent(const struct mount *mount)
+{
+	return mount->share.is_root || mount->recorded > WRITE_RECORD_BUDGET;
+}
+
 static void on_write_recorded(struct record *record, const struct error *err)
 {
 	struct mount *mount = container_of(record, struct mount, record);
 
 	if (err)
 		peer_notify(err->message, err->hint);
-	mount->covered = !err && mount->recorded > WRITE_RECORD_BUDGET;
+	mount->covered = !err && is_spent(mount);
 	answer(mount, err ? BROKER_NOT_NOW : decide(mount, true).allowed ? BROKER_YES : BROKER_NO);
 }
 
@@ -227,7 +233,7 @@ static void record_write(struct mount *mount, const char *relative)
 {
 	mount->recorded += RECORD_WEIGHT + strlen(mount->grant.source) + strlen(relative);
 
-	bool spent = mount->recorded > WRITE_RECORD_BUDGET;
+	bool spent = is_spent(mount);
 	json_object *object = observed(mount, spent ? "." : relative);
 	if (spent)
 		json_set_bool(object, "and_beneath", true);
@@ -315,6 +321,13 @@ static void on_control(struct watch *watch, uint32_t events UNUSED)
 		 * why. */
 		if (mount->state == MOUNT_ATTACHING)
 			return;
+		if (mount->share.is_root) {
+			struct error err;
+
+			error_set(&err, EIO, "the broker of the container's root died");
+			sandbox_stop(outcome_failure(&err));
+			return;
+		}
 		peer_notify(text, NULL);
 		grants_lost(&mount->grant, "its broker ended");
 	}
@@ -322,8 +335,10 @@ static void on_control(struct watch *watch, uint32_t events UNUSED)
 
 /* The driver */
 
-_Noreturn static void become_broker(const struct grant *grant, int guest, int control)
+_Noreturn static void become_broker(const struct mount *mount, int guest, int control)
 {
+	const struct grant *grant = &mount->grant;
+	const char *style = mount->share.is_root ? "root" : mount->share.owners ? "owners" : NULL;
 	const int fds[] = { -1,
 			    -1,
 			    -1,
@@ -331,7 +346,8 @@ _Noreturn static void become_broker(const struct grant *grant, int guest, int co
 			    [BROKER_SHIM_FD] = control,
 			    [BROKER_ALLOWANCE_FD] = allowance_fd() };
 	char *program = home_installed("lib/sandboxd/sandbox-broker");
-	char *args[] = { program, xstrdup(grant->writable ? "rw" : "ro"), grant->source, NULL };
+	char *args[] = { program, xstrdup(grant->writable ? "rw" : "ro"), grant->source,
+			 xstrdup(style), NULL };
 	struct error err;
 
 	if (cgroup_join(vmm_cgroup(), &err) == 0 && spawn_arrange(fds, ARRAY_LEN(fds)) == 0)
@@ -354,7 +370,7 @@ static int start_broker(struct mount *mount, struct error *err)
 	}
 	mount->pid = jail_fork(&mount->pidfd, err);
 	if (mount->pid == 0)
-		become_broker(&mount->grant, their_guest, their_control);
+		become_broker(mount, their_guest, their_control);
 	return MIN(mount->pid, 0);
 }
 
@@ -371,7 +387,9 @@ static void start(struct grant *grant, const char *secret UNUSED)
 		fail_to_start(mount, &err);
 		return;
 	}
-	mount->share = (struct wire_share){ ++last_stream, .writable = grant->writable };
+	mount->share = (struct wire_share){ ++last_stream, .writable = grant->writable,
+					    .owners = sandbox.plan.engine.id && !grants_ready(),
+					    .is_root = streq(grant->target, "/") };
 	if (start_broker(mount, &err) < 0)
 		fail_to_start(mount, &err);
 }

@@ -9,6 +9,7 @@
 #include "runtime/shim/process.h"
 #include "runtime/shim/record.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/vmm.h"
 
 /* What an op returns if it will send its own reply. */
 #define REPLY_LATER 1
@@ -66,6 +67,42 @@ static int op_session(struct peer *peer UNUSED, struct message *message, struct 
 	client_is_due &= process != NULL;
 	if ((process ? process_exec(client, process, err) : process_attach_main(client, err)) < 0)
 		peer_send(client, message_reply(0, err), NULL, 0);
+	return 0;
+}
+
+/* From an engine's runtime, whose own connection becomes the client's. Only a refusal is answered.
+ */
+static int op_exec(struct peer *peer, struct message *message, struct error *err)
+{
+	if (!sandbox.plan.engine.id || peer->process)
+		return error_set(err, EPROTO, "this exec must come through the daemon");
+	return process_exec(peer, json_get(message->body, "process"), err) ?: REPLY_LATER;
+}
+
+/* "pause" and "resume". */
+static int op_freeze(struct peer *peer, struct message *message, struct error *err)
+{
+	if (vmm_set_paused(streq(message->op, "pause"), err) < 0)
+		return -err->code;
+
+	json_object *observed = json_object_new_object();
+	json_set(observed, "by", channel_peer(peer->channel.fd));
+	record_after(message->op, observed);
+	sandbox_announce();
+	return 0;
+}
+
+static int op_pids(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	const uint32_t most = json_get_int(message->body, "limit", 0);
+
+	if (most && !sandbox.plan.guest.pids) {
+		error_set(err, ENOTSUP,
+			  "cannot limit the pids of a container that started with no limit");
+		return error_hint(err, "create it with one");
+	}
+	if (sandbox.plan.guest.pids)
+		link_send(&sandbox.link, WIRE_PIDS, 0, &most, sizeof most);
 	return 0;
 }
 
@@ -203,11 +240,13 @@ static const struct {
 	const char *name;
 	int (*run)(struct peer *peer, struct message *message, struct error *err);
 } ops[] = {
-	{ "launch", op_launch },   { "supervise", op_supervise }, { "reply", op_reply },
-	{ "state", op_state },     { "session", op_session },     { "start", op_start },
-	{ "signal", op_signal },   { "resize", op_resize },       { "stop", op_stop },
-	{ "destroy", op_destroy }, { "grant", op_grant },         { "revoke", op_revoke },
-	{ "update", op_update },   { "stats", op_stats },         { "renew", op_renew },
+	{ "launch", op_launch }, { "exec", op_exec },       { "pause", op_freeze },
+	{ "resume", op_freeze }, { "pids", op_pids },       { "supervise", op_supervise },
+	{ "reply", op_reply },   { "state", op_state },     { "session", op_session },
+	{ "start", op_start },   { "signal", op_signal },   { "resize", op_resize },
+	{ "stop", op_stop },     { "destroy", op_destroy }, { "grant", op_grant },
+	{ "revoke", op_revoke }, { "update", op_update },   { "stats", op_stats },
+	{ "renew", op_renew },
 };
 
 void ops_handle(struct peer *peer, struct message *message)

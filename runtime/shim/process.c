@@ -4,12 +4,14 @@
 
 #include "runtime/shim/grants.h"
 #include "runtime/shim/net/denial.h"
+#include "runtime/shim/net/engine.h"
 #include "runtime/shim/net/flow.h"
 #include "runtime/shim/net/publish.h"
 #include "runtime/shim/output.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/request.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/vmm.h"
 
 #define PIPE_SIZE (256 * KIB)
 
@@ -53,7 +55,9 @@ const char *process_main_status(void)
 
 	if (!process || process->state < PROCESS_CREATED || process->outcome.cause == CAUSE_FAILURE)
 		return "creating";
-	return process->state == PROCESS_CREATED ? "created" : "running";
+	return process->state == PROCESS_CREATED ? "created"
+	       : vmm_is_paused()                 ? "paused"
+						 : "running";
 }
 
 const struct outcome *process_main_outcome(void)
@@ -268,8 +272,14 @@ int process_exec(struct peer *client, json_object *description, struct error *er
 
 	if (sandbox.plan.sealed) {
 		error_set(err, EPERM, "the sandbox is sealed, so it refuses exec");
-		return error_hint(err, "for one that accepts exec, use: sandboxctl create");
+		return error_hint(
+			err, "%s",
+			sandbox.plan.engine.id
+				? "the node policy or the annotation dev.sandboxd.sealed says so"
+				: "for one that accepts exec, use: sandboxctl create");
 	}
+	if (vmm_is_paused())
+		return error_set(err, EBUSY, "cannot exec in a paused container");
 	if (sandbox.phase != PHASE_UP ||
 	    (main->state != PROCESS_CREATED && main->state != PROCESS_RUNNING))
 		return error_set(err, ESRCH, "the sandbox is not running");
@@ -309,6 +319,9 @@ int process_start(struct process *process, struct error *err)
 	if (!process || process->state != PROCESS_CREATED)
 		return error_set(err, EBUSY, "only a container that is created can be started");
 	process->state = PROCESS_RUNNING;
+	/* An engine may add interfaces between create and start. */
+	if (is_main(process))
+		engine_mirror();
 	link_send(&sandbox.link, WIRE_START, process->id, NULL, 0);
 	if (is_main(process))
 		sandbox_announce();

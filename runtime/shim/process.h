@@ -35,7 +35,7 @@ struct process {
 struct process *process_find(uint32_t id);
 struct process *process_main(void);
 bool process_any_left(void);
-/* "creating", "created" or "running". */
+/* "creating", "created", "running" or "paused". */
 const char *process_main_status(void);
 /* NULL until the guest has said how the main process ended. */
 const struct outcome *process_main_outcome(void);

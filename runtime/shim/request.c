@@ -3,6 +3,7 @@
 #include "common/strv.h"
 #include "common/text.h"
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/engine.h"
 #include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/sandbox.h"
 
@@ -40,6 +41,8 @@ static uint32_t flags_of(const struct plan_process *process)
 		{ WIRE_READ_ONLY_ROOT, plan->guest.read_only_root },
 		{ WIRE_WORKSPACE, plan->policy.workspace != NULL },
 		{ WIRE_STANDALONE, !plan->engine.id },
+		{ WIRE_LIVE_ROOT, plan_has_live_root(plan) },
+		{ WIRE_ENGINE_NETWORK, engine_is_open() },
 		{ WIRE_PERSISTENT, sandbox.persistent },
 	};
 	uint32_t result = 0;
@@ -55,6 +58,7 @@ static void add_settings(struct buf *request, const struct plan_process *process
 		.flags = flags_of(process),
 		.umask = process->umask,
 		.size = process->size,
+		.oom_score_adj = process->oom_score_adj,
 	};
 
 	memcpy(settings.capabilities, process->capabilities, sizeof settings.capabilities);
@@ -95,12 +99,15 @@ static void add_share(struct buf *request, const void *field, size_t size)
 static void add_sandbox(struct buf *request, const struct plan_guest *guest)
 {
 	add_string(request, WIRE_TAG_HOSTNAME, guest->hostname);
+	add_string(request, WIRE_TAG_DOMAINNAME, guest->domainname);
+	if (guest->pids)
+		add_field(request, WIRE_TAG_PIDS, &guest->pids, sizeof guest->pids);
 	for (const struct plan_mount *mount = guest->mounts;
 	     mount < guest->mounts + guest->mount_count; mount++) {
 		autobuf struct buf strings = { 0 };
 
 		buf_printf(&strings, "%s%c%s%c%s%c%s%c", mount->target, 0, mount->type, 0,
-			   mount->source, 0, mount->options, 0);
+			   plan_is_bind(mount) ? "" : mount->source, 0, mount->options, 0);
 		add_field(request, WIRE_TAG_MOUNT, strings.data, strings.length);
 	}
 	add_strings(request, WIRE_TAG_SYSCTL, guest->sysctls);
@@ -122,6 +129,8 @@ void request_send(uint32_t id, const struct plan_process *process)
 		link_send(&sandbox.link, WIRE_REQUEST, id, request.data + at,
 			  MIN(request.length - at, WIRE_MAX_PAYLOAD));
 	link_send(&sandbox.link, WIRE_CREATE, id, NULL, 0);
-	if (id == WIRE_MAIN_PROCESS)
+	if (id == WIRE_MAIN_PROCESS) {
 		mount_open_streams();
+		engine_mirror();
+	}
 }

@@ -11,6 +11,7 @@
 #include "runtime/backend/backend.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/limits/limits.h"
+#include "runtime/shim/oom.h"
 #include "runtime/shim/sandbox.h"
 
 #define TAIL_SIZE 2048
@@ -30,7 +31,7 @@ static struct {
 	struct watch exit;
 	struct timer overdue;
 	struct tail console, complaints;
-	bool running, link_open;
+	bool running, paused, link_open;
 	int status;
 	void (*gone)(struct outcome observed, json_object *usage);
 } vmm;
@@ -111,6 +112,8 @@ static void finish_if_gone(void)
 	limits_finish(figures);
 	loop_cancel(&vmm.overdue);
 	struct outcome observed = observe(usage);
+	if (sandbox.plan.engine.id && sandbox.outcome.cause == CAUSE_MEMORY)
+		oom_repeat_on_host(&vmm.cgroup, sandbox.plan.policy.ceilings.memory);
 	release_cgroup();
 	vmm.gone(observed, figures);
 }
@@ -140,6 +143,21 @@ void vmm_note_link_lost(void)
 const struct cgroup *vmm_cgroup(void)
 {
 	return &vmm.cgroup;
+}
+
+int vmm_set_paused(bool paused, struct error *err)
+{
+	if (!vmm.running || sandbox.phase != PHASE_UP)
+		return error_set(err, ESRCH, "container not running");
+	if ((paused ? vmm.backend->pause : vmm.backend->resume)(&vmm.machine, err) < 0)
+		return -err->code;
+	vmm.paused = paused;
+	return 0;
+}
+
+bool vmm_is_paused(void)
+{
+	return vmm.paused;
 }
 
 void vmm_stop(void)

@@ -12,6 +12,9 @@
 int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json_object *usage),
 	      struct error *err);
 void vmm_stop(void);
+/* The guest stands still, and all else goes on: it can be revoked from and killed. */
+int vmm_set_paused(bool paused, struct error *err);
+bool vmm_is_paused(void);
 /* Brokers join it too. */
 const struct cgroup *vmm_cgroup(void);
 /* The link has closed. */

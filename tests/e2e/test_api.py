@@ -90,7 +90,9 @@ def test_oversized_body(shared_node: Node, flags: tuple[str, ...]) -> None:
 ], ids=["garbage", "long-path", "long-header", "negative-length", "short-body"])
 def test_bad_http(shared_node: Node, request_bytes: bytes) -> None:
     pid = shared_node.daemon_pid()
-    with connect(shared_node) as connection, suppress(ConnectionError):
+    # An end that arrives together with half a body is noticed only when the request stalls.
+    with connect(shared_node) as connection, suppress(ConnectionError, TimeoutError):
+        connection.settimeout(3)
         connection.sendall(request_bytes)
         connection.shutdown(socket.SHUT_WR)
         assert not connection.recv(100).startswith(b"HTTP/1.1 2")

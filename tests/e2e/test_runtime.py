@@ -4,33 +4,19 @@ import json
 import os
 import signal
 import socket
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from bundles import Container
+from bundles import Container, container, ours_only
 from cases import AWAIT_TERM, EXHAUST_MEMORY, Case, each_case, each_unrunnable
-from harness import MIB, PATIENCE, Node, alive, finish, read_line, wait_for
+from harness import MIB, PATIENCE, alive, find_cgroups, finish, read_line, wait_for
 from terminal import WATCH_SIZE, Terminal
 
 pytestmark = pytest.mark.root
-ours_only = pytest.mark.parametrize("container", ["sandbox-runtime"], indirect=True)
-
-
-@pytest.fixture(params=["sandbox-runtime", "runc"])
-def container(request: pytest.FixtureRequest, node: Node, tmp_path: Path,
-              busybox_root: Path) -> Iterator[Container]:
-    name = getattr(request, "param")
-    program = name if name == "runc" else node.build / "bin" / name
-    with closing(Container(node, program, tmp_path, busybox_root)) as made:
-        yield made
-
-
-def await_stop(container: Container) -> None:
-    wait_for(lambda: str(container.state()["status"]) == "stopped", "the container to stop")
+__all__ = ["container"]
 
 
 @each_case
@@ -86,7 +72,7 @@ def test_lifecycle(container: Container, tmp_path: Path) -> None:
     assert container.state()["status"] == "running"
     assert container.call("start").status == container.call("delete").status == 1
     container.call("kill").ok()
-    await_stop(container)
+    container.await_stop()
     assert finish(creator).stderr == b""
     assert "container not running" in container.call("kill", "KILL").err
     container.call("kill", "9", flags=["--all"]).ok()
@@ -137,14 +123,18 @@ def test_console_socket(container: Container) -> None:
         terminal.resize(50, 90)
         terminal.expect("50 90")
         terminal.type("\x03")
-        await_stop(container)
+        container.await_stop()
     container.call("delete").ok()
 
 
 def test_out_of_memory(container: Container) -> None:
     container.shell(f"exec {EXHAUST_MEMORY}")
     container.config["linux"]["resources"] = {"memory": {"limit": 128 * MIB, "swap": 128 * MIB}}
-    assert container.run().status == 137
+    assert finish(container.launch("run", "--keep")).status == 137
+    counts = [file.read_text() for folder in find_cgroups({container.id})
+              for name in ("memory.oom_control", "memory.events") for file in folder.glob(name)]
+    container.call("delete").ok()
+    assert "\noom_kill 1\n" in counts[0]
 
 
 @ours_only
@@ -188,7 +178,20 @@ def test_sample_config(container: Container) -> None:
     ("mounts", [{"destination": "/x", "type": "nfs"}], "nfs"),
     ("linux.cgroupsPath", "a/../b", "cgroup"),
     ("linux.namespaces", [{"type": "mount"}], "never shared"),
-    ("linux.devices", [{"path": "/dev/null", "type": "c", "major": 1, "minor": 3}], "devices"),
+    ("linux.namespaces", [{"type": "network", "path": "/proc/self/ns/net"}], "never shared"),
+    ("linux.namespaces", [{"type": "network", "path": "/proc/self/ns/ipc"}], "not a network"),
+    ("linux.namespaces", [{"type": "user"}], "user namespace"),
+    ("linux.devices", [{"path": "/dev/sda", "type": "b", "major": 8, "minor": 0}], "host devices"),
+    ("linux.resources", {"memory": {"disableOOMKiller": True}}, "disableOOMKiller is refused"),
+    ("linux.resources", {"cpu": {"shares": "2"}}, "linux.resources.cpu"),
+    ("vm", {"kernel": {"parameters": ["init=/bin/sh"]}}, "vm is refused"),
+    ("annotations", {"dev.sandboxd.seald": "true"}, "sealed"),
+    ("annotations", {"dev.sandboxd.root": "checked"}, "verified"),
+    ("hooks", {"prestart": [{"path": "relative"}]}, "absolute"),
+    ("mounts", [{"destination": "/x", "type": "bind", "source": "/etc"}], "system folder"),
+    ("mounts", [{"destination": "/x", "type": "bind", "source": "/dev/zero"}], "host devices"),
+    ("mounts", [{"destination": "/x", "type": "bind", "source": "absent"}], "not found"),
+    ("mounts", [{"destination": "/x", "source": ".", "options": ["bind", "rshared"]}], "rshared"),
     ("linux.resources", {"memory": {"limit": MIB}}, "memory"),
     ("linux.seccomp", {"defaultAction": "SCMP_ACT_X"}, "SCMP_ACT_X"),
 ])
@@ -214,3 +217,17 @@ def test_unreadable_config_is_logged(container: Container, text: str | None) -> 
 @pytest.mark.parametrize("id", ["..", "a/b", ""])
 def test_invalid_id(container: Container, id: str) -> None:
     finish(container.spawn("delete", "--force", id)).refused("invalid container ID", status=1)
+
+
+@ours_only
+def test_the_manual_has_the_table_of_fields(container: Container) -> None:
+    manual = Path(__file__).parents[2] / "docs/config.md"
+    assert manual.read_text().endswith(finish(container.spawn("fields")).ok())
+
+
+def test_features_and_version(container: Container) -> None:
+    features = json.loads(finish(container.spawn("features")).ok())
+    assert features["ociVersionMin"] == "1.0.0" and "rro" in features["mountOptions"]
+    assert "CAP_KILL" in features["linux"]["capabilities"] and len(features["hooks"]) == 6
+    lines = finish(container.spawn("--version")).ok().splitlines()
+    assert " version " in lines[0] and lines[1].startswith("commit: ") and "spec: 1." in lines[2]

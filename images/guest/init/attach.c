@@ -67,7 +67,8 @@ static int carry_out(const struct attachment *attachment)
 static int start_relay(struct link *link, struct wire_share share)
 {
 	const struct relay_options options = { share.stream, share.is_file, share.writable,
-					       owner.uid, owner.gid };
+					       owner.uid,    owner.gid,     share.owners,
+					       share.is_root };
 	struct error err;
 	int fd = relay_start(link, &options, &err);
 
@@ -102,6 +103,7 @@ int attach_prepare(struct link *link, const struct request *request, struct wire
 	struct wire_share share;
 
 	host = link;
+	/* With a live root there is nothing here yet, but an engine gives its users as numbers. */
 	if (user_look_up(DISK_ROOT, request, &owner, failure) < 0)
 		return -1;
 
@@ -124,6 +126,29 @@ int attach_prepare(struct link *link, const struct request *request, struct wire
 				 share.is_file, *failure) < 0)
 			return -1;
 	}
+	return 0;
+}
+
+static int attach_root(const struct attachment *attachment)
+{
+	mkdir(DISK_ROOT, 0755);
+	return move_mount(attachment->fd, "", AT_FDCWD, DISK_ROOT, MOVE_MOUNT_F_EMPTY_PATH);
+}
+
+int attach_one(const char *target, unsigned long flags)
+{
+	struct mount_attr attributes = { (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0) |
+					 (flags & MS_NOSYMFOLLOW ? MOUNT_ATTR_NOSYMFOLLOW : 0) };
+	struct attachment *attachment = TAILQ_FIRST(&queue);
+
+	while (attachment && !streq(attachment->target, target))
+		attachment = TAILQ_NEXT(attachment, entry);
+	errno = ENOENT;
+	if (!attachment ||
+	    mount_setattr(attachment->fd, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
+	    (streq(target, "/") ? attach_root(attachment) : carry_out(attachment)) < 0)
+		return -1;
+	drop(attachment);
 	return 0;
 }
 

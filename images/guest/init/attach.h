@@ -7,10 +7,13 @@
 
 /*
  * In init, before the main process is forked: makes a detached mount for each that the request
- * names. Both of these return -1 and set errno.
+ * names. All three of these return -1 and set errno.
  */
 int attach_prepare(struct link *link, const struct request *request, struct wire_created *failure);
-/* In the main process, inside its root: attaches them, outer ones first. */
+/* In the main process: attaches the one for this target, with these MS_ flags. "/" goes to
+ * DISK_ROOT. */
+int attach_one(const char *target, unsigned long flags);
+/* In the main process, inside its root: attaches the rest, outer ones first. */
 int attach_all(struct wire_created *failure);
 /* In init, after the fork. `main` is the main process's pidfd. */
 void attach_note_forked(int main);

@@ -12,6 +12,7 @@
 #include "common/file.h"
 #include "common/strv.h"
 #include "images/guest/init/net/trust.h"
+#include "images/guest/init/pids.h"
 #include "images/guest/init/root.h"
 #include "images/guest/init/tools/tools.h"
 #include "images/guest/init/user.h"
@@ -53,11 +54,15 @@ static char *find_program(const char *name, const char *search_path)
 	return NULL;
 }
 
-static int take_descriptors(const struct child *child)
+static int take_place(const struct child *child)
 {
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(child->stdio[fd], fd) < 0)
 			return -1;
+	if (pids_join() < 0 || (child->request->settings.oom_score_adj &&
+				file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d",
+					    child->request->settings.oom_score_adj) < 0))
+		return -1;
 	if (child->mounts >= 0 && setns(child->mounts, CLONE_NEWNS) < 0)
 		return -1;
 	if (setsid() < 0 || (child->request->settings.flags & WIRE_TERMINAL &&
@@ -81,7 +86,7 @@ static int prepare(const struct child *child, struct program *program, struct wi
 	static struct user user;
 
 	failure->failed_step = WIRE_STEP_PREPARE;
-	if (take_descriptors(child) < 0 ||
+	if (take_place(child) < 0 ||
 	    (child->is_main && !(flags & WIRE_OUTSIDE) && root_enter(request, failure) < 0))
 		return -1;
 	/* Closing init's descriptors now matters: this process may wait long for its start. */

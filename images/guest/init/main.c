@@ -8,7 +8,9 @@
 #include "common/link.h"
 #include "images/guest/init/attach.h"
 #include "images/guest/init/boot.h"
+#include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/net.h"
+#include "images/guest/init/pids.h"
 #include "images/guest/init/process.h"
 
 static void on_sync(struct link *link, struct wire_header header, const void *body)
@@ -24,12 +26,20 @@ static void on_message(struct link *link, struct wire_header header, const void 
 {
 	static void (*const handlers[WIRE_TYPE_COUNT])(struct link *, struct wire_header,
 						       const void *) = {
-		[WIRE_SYNC] = on_sync,          [WIRE_REQUEST] = process_handle,
-		[WIRE_CREATE] = process_handle, [WIRE_START] = process_handle,
-		[WIRE_SIGNAL] = process_handle, [WIRE_RESIZE] = process_handle,
-		[WIRE_MOUNT] = attach_handle,   [WIRE_UNMOUNT] = attach_handle,
-		[WIRE_FLOW_IN] = net_handle,    [WIRE_FLOW_OPENED] = net_handle,
-		[WIRE_FLOW_RESET] = net_handle, [WIRE_TRUST] = process_handle,
+		[WIRE_SYNC] = on_sync,
+		[WIRE_REQUEST] = process_handle,
+		[WIRE_CREATE] = process_handle,
+		[WIRE_START] = process_handle,
+		[WIRE_SIGNAL] = process_handle,
+		[WIRE_RESIZE] = process_handle,
+		[WIRE_MOUNT] = attach_handle,
+		[WIRE_UNMOUNT] = attach_handle,
+		[WIRE_FLOW_IN] = net_handle,
+		[WIRE_FLOW_OPENED] = net_handle,
+		[WIRE_FLOW_RESET] = net_handle,
+		[WIRE_TRUST] = process_handle,
+		[WIRE_ADDRESSES] = mirror_handle,
+		[WIRE_PIDS] = pids_handle,
 	};
 
 	handlers[header.type](link, header, body);

@@ -12,7 +12,9 @@
 #include "images/guest/init/boot.h"
 #include "images/guest/init/child.h"
 #include "images/guest/init/disk.h"
+#include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/trust.h"
+#include "images/guest/init/pids.h"
 #include "images/guest/init/proc.h"
 #include "images/guest/init/streams.h"
 #include "images/guest/init/tools/tools.h"
@@ -150,6 +152,8 @@ static int mount_disks(struct link *link, struct wire_created *failure)
 {
 	uint32_t flags = request.settings.flags;
 
+	if (flags & WIRE_LIVE_ROOT)
+		return attach_prepare(link, &request, failure);
 	failure->failed_step = WIRE_STEP_SCRATCH;
 	if (disk_mount_scratch(flags & WIRE_PERSISTENT) < 0)
 		return -1;
@@ -159,6 +163,19 @@ static int mount_disks(struct link *link, struct wire_created *failure)
 	}
 	return disk_mount_root(flags & WIRE_PERSISTENT, failure)
 		       ?: attach_prepare(link, &request, failure);
+}
+
+static int serve_engine(struct link *link)
+{
+	struct request_cursor pids = { 0 };
+	uint32_t most;
+
+	if (request.settings.flags & WIRE_ENGINE_NETWORK && mirror_start(link) < 0)
+		return -1;
+	if (!request_next(&request, WIRE_TAG_PIDS, &pids))
+		return 0;
+	memcpy(&most, pids.value, sizeof most);
+	return pids_start(most);
 }
 
 static int spawn(struct process *process, struct child *child, struct wire_created *failure)
@@ -172,7 +189,8 @@ static int spawn(struct process *process, struct child *child, struct wire_creat
 		return -1;
 
 	*failure = (struct wire_created){ WIRE_STEP_PREPARE };
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
+	if ((is_main && serve_engine(process->link) < 0) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
 		return -1;
 	child->control = control[1];
 	if (loop_watch(&process->control, control[0], EPOLLIN, on_report) < 0) {

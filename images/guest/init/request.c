@@ -53,6 +53,7 @@ int request_decode(struct request *request)
 	request->cwd = first_string(request, WIRE_TAG_CWD, "/");
 	request->user = first_string(request, WIRE_TAG_USER, "0");
 	request->hostname = first_string(request, WIRE_TAG_HOSTNAME, "sandbox");
+	request->domainname = first_string(request, WIRE_TAG_DOMAINNAME, "(none)");
 
 	if (request_next(request, WIRE_TAG_SECCOMP, &filter)) {
 		request->seccomp.len = filter.length / sizeof(struct sock_filter);

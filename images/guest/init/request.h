@@ -8,7 +8,7 @@
 
 struct request {
 	struct wire_settings settings;
-	const char *cwd, *user, *hostname;
+	const char *cwd, *user, *hostname, *domainname;
 	struct sock_fprog seccomp;
 	struct buf bytes; /* the fields, which the members above point into */
 };

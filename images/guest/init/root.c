@@ -9,55 +9,8 @@
 #include "common/file.h"
 #include "images/guest/init/attach.h"
 #include "images/guest/init/disk.h"
+#include "images/guest/init/mounts.h"
 #include "images/guest/init/net/address.h"
-
-static int make_folder(const char *path, mode_t mode)
-{
-	struct error err;
-	autoclose int fd = file_make_folder(AT_FDCWD, path, mode, &err);
-
-	errno = fd < 0 ? -fd : 0;
-	return fd < 0 ? -1 : 0;
-}
-
-/* Turns the options that are flags into flags, and leaves the rest in `data`. */
-static unsigned long split_options(char *options, struct buf *data)
-{
-	static const struct {
-		const char *name;
-		unsigned long set, clear;
-	} known[] = {
-		{ "ro", MS_RDONLY },
-		{ "rw", 0, MS_RDONLY },
-		{ "nosuid", MS_NOSUID },
-		{ "suid", 0, MS_NOSUID },
-		{ "nodev", MS_NODEV },
-		{ "dev", 0, MS_NODEV },
-		{ "noexec", MS_NOEXEC },
-		{ "exec", 0, MS_NOEXEC },
-		{ "noatime", MS_NOATIME },
-		{ "relatime", MS_RELATIME },
-		{ "strictatime", MS_STRICTATIME },
-		{ "nodiratime", MS_NODIRATIME },
-		{ "sync", MS_SYNCHRONOUS },
-		{ "defaults" },
-		{ "private" },
-		{ "rprivate" },
-	};
-	unsigned long flags = 0;
-
-	for (const char *option; (option = strsep(&options, ",")) && *option;) {
-		size_t i = 0;
-
-		while (i < ARRAY_LEN(known) && !streq(known[i].name, option))
-			i++;
-		if (i < ARRAY_LEN(known))
-			flags = (flags | known[i].set) & ~known[i].clear;
-		else
-			buf_printf(data, "%s%s", data->length ? "," : "", option);
-	}
-	return flags;
-}
 
 static int populate_dev(void)
 {
@@ -74,7 +27,7 @@ static int populate_dev(void)
 		{ "/dev/ptmx", "pts/ptmx" },
 	};
 
-	if (make_folder("/dev", 0755) < 0)
+	if (mounts_make_folder("/dev") < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(nodes); i++)
 		if (mknod(nodes[i].path, S_IFCHR | 0666, makedev(nodes[i].major, nodes[i].minor)) <
@@ -85,24 +38,6 @@ static int populate_dev(void)
 		if (symlink(links[i][1], links[i][0]) < 0 && errno != EEXIST)
 			return -1;
 	return 0;
-}
-
-static int add_mount(char *field, int terminals)
-{
-	const char *target = field;
-	char *type = strchr(field, '\0') + 1;
-	char *source = strchr(type, '\0') + 1;
-	autobuf struct buf data = { 0 };
-	unsigned long flags = split_options(strchr(source, '\0') + 1, &data);
-
-	if (make_folder(target, 0755) < 0)
-		return -1;
-	/* Init makes the terminals, so the workload must see init's instance. */
-	if (streq(type, "devpts"))
-		return move_mount(terminals, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH);
-	if (streq(type, "cgroup"))
-		return mount(source, target, "cgroup2", flags, NULL);
-	return mount(source, target, type, flags, buf_text(&data));
 }
 
 static int set_sysctl(char *setting)
@@ -178,23 +113,31 @@ int root_enter(const struct request *request, struct wire_created *failure)
 	autoclose int terminals =
 		open_tree(AT_FDCWD, "/dev/pts", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	if (terminals < 0 || sethostname(request->hostname, strlen(request->hostname)) < 0 ||
-	    unshare(CLONE_NEWNS) < 0 || chdir(DISK_ROOT) < 0 ||
-	    mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+	    setdomainname(request->domainname, strlen(request->domainname)) < 0 ||
+	    unshare(CLONE_NEWNS) < 0 ||
+	    (request->settings.flags & WIRE_LIVE_ROOT && attach_one("/", 0) < 0) ||
+	    chdir(DISK_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
 		return -1;
 	if (request->settings.flags & WIRE_STANDALONE)
 		supply_system_files(request->hostname);
 
 	failure->failed_step = WIRE_STEP_MOUNT;
 	for (; request_next(request, WIRE_TAG_MOUNT, &entry); failure->item = entry.index)
-		if (add_mount(entry.value, terminals) < 0)
+		if (mounts_add(entry.value, terminals) < 0)
 			return -1;
 
 	if (attach_all(failure) < 0)
 		return -1;
 
 	*failure = (struct wire_created){ WIRE_STEP_CWD };
-	if (make_folder(request->cwd, 0755) < 0)
+	if (mounts_make_folder(request->cwd) < 0)
 		return -1;
 	failure->failed_step = WIRE_STEP_ROOT;
-	return populate_dev() < 0 ? -1 : restrict_paths(request);
+	if (populate_dev() < 0)
+		return -1;
+	/* The workload's terminal is the first that there is. */
+	if (request->settings.flags & WIRE_TERMINAL && symlink("pts/0", "/dev/console") < 0 &&
+	    errno != EEXIST)
+		return -1;
+	return restrict_paths(request);
 }

@@ -27,6 +27,8 @@ json_object *denial_describe(const struct access *flow)
 		json_set_string(observed, address_parse(flow->host, &address) ? "address" : "name",
 				flow->host);
 	json_set_int(observed, "port", flow->port);
+	if (flow->engine)
+		json_set_bool(observed, "engine", true);
 	json_set_string(observed, "method", flow->method);
 	json_set_string(observed, "path", flow->path);
 	return observed;
@@ -125,7 +127,7 @@ char *denial_hint(const struct access *flow, enum decision_reason reason, const 
 {
 	const struct access to_address = { GRANT_ALLOW, .host = address, .protocol = flow->protocol,
 					   .port = flow->port };
-	autofree char *flags = reason < DECISION_LOCAL_ADDRESS
+	autofree char *flags = reason < DECISION_LOCAL_ADDRESS && !flow->engine
 				       ? access_to_flags(address ? &to_address : flow)
 				       : NULL;
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/link_socket.h"
+#include "runtime/shim/net/engine.h"
 #include "runtime/shim/net/lookup.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/net/tunnel.h"
@@ -51,7 +52,7 @@ struct decision dial_decide(const struct access *flow, const struct address *add
 	freeifaddrs(interfaces);
 
 	const struct host_network host = { net_settings(), (const struct address *)own.data,
-					   own.length / sizeof one };
+					   own.length / sizeof one, engine_holds(address) };
 	return policy_decide_address(grants_live(), flow, address, &host, grants_now());
 }
 
@@ -197,7 +198,9 @@ static int start_attempt(struct dial *dial)
 	socklen_t size = address_to_socket(
 		&dial->current, dial->to_proxy ? net_settings()->proxy.port : dial->flow.port, &to);
 	int type = dial->flow.protocol == IPPROTO_UDP ? SOCK_DGRAM : SOCK_STREAM;
-	autoclose int fd = socket(to.ss_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	autoclose int fd = dial->flow.engine
+				   ? engine_socket(to.ss_family, type)
+				   : socket(to.ss_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	dial->attempted = true;
 	dial->result.denial = NULL;
@@ -294,22 +297,23 @@ static void resolve(struct dial *dial, const char *host)
 		set_timer(dial, DIAL_PATIENCE_MS, on_overdue);
 }
 
-struct dial *dial_start(const char *host, uint16_t port, int protocol, dial_done *done,
-			void *context)
+struct dial *dial_start_for(const struct access *flow, dial_done *done, void *context)
 {
+	const char *host = flow->host;
 	struct dial *dial = xcalloc(1, sizeof *dial);
 
 	*dial = (struct dial){
-		.flow = { GRANT_ALLOW, .host = dial->host, .protocol = protocol, .port = port },
+		.flow = { GRANT_ALLOW, .host = dial->host, .protocol = flow->protocol,
+			  .port = flow->port, .engine = flow->engine },
 		.done = done,
 		.context = context,
 		.deadline = loop_now() + DIAL_PATIENCE_MS,
-		.proxied = !node_network_bypasses_proxy(net_settings(), host),
+		.proxied = !flow->engine && !node_network_bypasses_proxy(net_settings(), host),
 		.result.fd = -1,
 	};
 	snprintf(dial->host, sizeof dial->host, "%s", host);
 	LIST_INSERT_HEAD(&dials, dial, entry);
-	if (dial->proxied && protocol == IPPROTO_UDP) {
+	if (dial->proxied && flow->protocol == IPPROTO_UDP) {
 		error_set(&dial->result.error, EPROTONOSUPPORT,
 			  "the node's proxy carries no UDP, and %s is not on its bypass list",
 			  host);
@@ -318,6 +322,14 @@ struct dial *dial_start(const char *host, uint16_t port, int protocol, dial_done
 		resolve(dial, dial->host);
 	}
 	return dial;
+}
+
+struct dial *dial_start(const char *host, uint16_t port, int protocol, dial_done *done,
+			void *context)
+{
+	return dial_start_for(
+		&(struct access){ GRANT_ALLOW, .host = host, .protocol = protocol, .port = port },
+		done, context);
 }
 
 void dial_review(void)

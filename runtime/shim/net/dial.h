@@ -32,6 +32,8 @@ typedef void dial_done(void *context, const struct dial_result *result);
  */
 NEVER_NULL struct dial *dial_start(const char *host, uint16_t port, int protocol, dial_done *done,
 				   void *context);
+/* The same for a flow as it was decided, which may be in the engine's network. */
+NEVER_NULL struct dial *dial_start_for(const struct access *flow, dial_done *done, void *context);
 /* `done` is not called after this. Harmless with NULL. */
 void dial_cancel(struct dial *dial);
 

@@ -6,6 +6,7 @@
 #include "runtime/shim/grants.h"
 #include "runtime/shim/net/denial.h"
 #include "runtime/shim/net/dial.h"
+#include "runtime/shim/net/engine.h"
 #include "runtime/shim/net/http.h"
 #include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/net/wish.h"
@@ -28,7 +29,8 @@ struct flow {
 	char address[INET6_ADDRSTRLEN]; /* that was dialled */
 	bool brokered, proxied;
 	uint64_t grant_key; /* of an inbound flow's grant */
-	int accepted;       /* its socket, until the guest has taken it */
+	struct wire_inbound ends;
+	int accepted; /* its socket, until the guest has taken it */
 	uint64_t serial, began_at;
 
 	struct record record;
@@ -131,7 +133,8 @@ static bool is_covered(const struct flow *flow)
 	struct address address;
 
 	if (flow->access.kind == GRANT_PUBLISH)
-		return decision.allowed && grant_set_find(grants_live(), flow->grant_key);
+		return decision.allowed &&
+		       (flow->access.engine || grant_set_find(grants_live(), flow->grant_key));
 	if (!decision.allowed || (decision.brokered && !flow->brokered) ||
 	    (flow->http && !http_is_covered(flow->http)))
 		return false;
@@ -297,15 +300,12 @@ static void on_recorded(struct record *record, const struct error *failure)
 	if (failure) {
 		cut(flow, "failed", failure);
 	} else if (flow->access.kind == GRANT_PUBLISH) {
-		const uint32_t port = flow->access.port;
-
 		flow->state = FLOW_OFFERED;
-		link_send(&sandbox.link, WIRE_FLOW_IN, flow->id, &port, sizeof port);
+		link_send(&sandbox.link, WIRE_FLOW_IN, flow->id, &flow->ends, sizeof flow->ends);
 		loop_after(&flow->offer, OFFER_PATIENCE_MS, on_offer_overdue);
 	} else if (!flow->brokered) {
 		flow->state = FLOW_DIALLING;
-		flow->dial = dial_start(flow->host, flow->access.port, flow->access.protocol,
-					on_dialled, flow);
+		flow->dial = dial_start_for(&flow->access, on_dialled, flow);
 	} else if (hand_to_broker(flow, &err) < 0) {
 		cut(flow, "failed", &err);
 	}
@@ -326,6 +326,7 @@ void flow_note_request(uint32_t id, const struct wire_flow *request)
 		send_reset(id, NULL);
 		return;
 	}
+	access.engine = engine_is_open();
 
 	struct decision decision = policy_decide(grants_live(), &access, grants_now());
 	/* A server that has had a secret can still echo it once it is revoked. */
@@ -347,11 +348,9 @@ void flow_note_request(uint32_t id, const struct wire_flow *request)
 	record_before(&flow->record, "flow", describe(flow), on_recorded);
 }
 
-void flow_accept(int fd, const struct grant *grant, const struct address *from)
+static struct flow *accept_inbound(int fd, const struct access *access, const struct address *from)
 {
 	static uint32_t count;
-	const struct access access = { GRANT_PUBLISH, .protocol = IPPROTO_TCP, .port = grant->port,
-				       .host_port = grant->host_port };
 	struct flow *flow = NULL;
 	uint32_t id;
 
@@ -359,18 +358,43 @@ void flow_accept(int fd, const struct grant *grant, const struct address *from)
 		id = WIRE_FIRST_INBOUND + count++ % WIRE_FLOW_IDS;
 	while (find(id));
 	if (sandbox.phase != PHASE_UP ||
-	    !policy_decide(grants_live(), &access, grants_now()).allowed ||
-	    !(flow = add(id, &access))) {
+	    !policy_decide(grants_live(), access, grants_now()).allowed ||
+	    !(flow = add(id, access))) {
 		link_socket_discard(&fd);
-		return;
+		return NULL;
 	}
 	flow->accepted = fd;
-	flow->grant_key = grant->key;
+	flow->ends = (struct wire_inbound){ .port = access->port, .protocol = access->protocol };
 
 	json_object *observed = describe(flow);
-	json_set_int(observed, "host_port", grant->host_port);
+	if (!access->engine)
+		json_set_int(observed, "host_port", access->host_port);
 	json_set_string(observed, "from", address_format(from).text);
 	record_before(&flow->record, "inbound", observed, on_recorded);
+	return flow;
+}
+
+void flow_accept(int fd, const struct grant *grant, const struct address *from)
+{
+	const struct access access = { GRANT_PUBLISH, .protocol = IPPROTO_TCP, .port = grant->port,
+				       .host_port = grant->host_port };
+	struct flow *flow = accept_inbound(fd, &access, from);
+
+	if (flow)
+		flow->grant_key = grant->key;
+}
+
+void flow_accept_for_engine(int fd, const struct wire_inbound *ends)
+{
+	const struct access access = { GRANT_PUBLISH, .protocol = (int)ends->protocol,
+				       .port = ends->port, .engine = true };
+	struct address from;
+
+	memcpy(from.bytes, &ends->from, sizeof from.bytes);
+
+	struct flow *flow = accept_inbound(fd, &access, &from);
+	if (flow)
+		flow->ends = *ends;
 }
 
 void flow_note_opened(uint32_t id)

@@ -19,6 +19,8 @@ void flow_note_reset(uint32_t id);
 
 /* Takes over a connection to the port that the grant publishes. */
 void flow_accept(int fd, const struct grant *grant, const struct address *from);
+/* The same for one in the engine's network. For UDP, `fd` carries one sender's datagrams. */
+void flow_accept_for_engine(int fd, const struct wire_inbound *ends);
 
 /*
  * After the grants have changed: ends each flow that they no longer cover, or that now belongs with

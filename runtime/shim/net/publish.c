@@ -3,50 +3,29 @@
 #include <sys/queue.h>
 
 #include "common/link_socket.h"
+#include "runtime/shim/net/acceptor.h"
 #include "runtime/shim/net/flow.h"
-#include "runtime/shim/net/lookup.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/peer.h"
 
-#define OUT_OF_FILES_PAUSE_MS 100
-
 struct listener {
 	uint64_t grant_key;
-	int fd;
-	struct watch watch;
-	struct timer pause;
+	struct acceptor acceptor;
 	LIST_ENTRY(listener) entry;
 };
 
 static LIST_HEAD(listeners, listener) listeners;
 
-static void on_connection(struct watch *watch, uint32_t events);
-
-static void on_pause_over(struct timer *timer)
+static void on_connection(struct acceptor *acceptor, int fd, const union socket_address *peer)
 {
-	struct listener *listener = container_of(timer, struct listener, pause);
-
-	if (loop_watch(&listener->watch, listener->fd, EPOLLIN, on_connection) < 0)
-		loop_after(timer, OUT_OF_FILES_PAUSE_MS, on_pause_over);
-}
-
-static void on_connection(struct watch *watch, uint32_t events UNUSED)
-{
-	struct listener *listener = container_of(watch, struct listener, watch);
-	const struct grant *grant = grant_set_find(grants_live(), listener->grant_key);
-	union socket_address peer = { 0 };
+	const struct grant *grant = grant_set_find(
+		grants_live(), container_of(acceptor, struct listener, acceptor)->grant_key);
 	struct address from;
-	int fd = accept4(watch->fd, &peer.any, &(socklen_t){ sizeof peer },
-			 SOCK_CLOEXEC | SOCK_NONBLOCK);
 
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
-		loop_unwatch(watch);
-		loop_after(&listener->pause, OUT_OF_FILES_PAUSE_MS, on_pause_over);
-	} else if (fd >= 0 && grant && address_from_socket(&peer.any, &from)) {
+	if (grant && address_from_socket(&peer->any, &from))
 		flow_accept(fd, grant, &from);
-	} else {
+	else
 		link_socket_discard(&fd);
-	}
 }
 
 /* Writes the port that it got into the grant. */
@@ -83,9 +62,9 @@ static void start(struct grant *grant, const char *secret UNUSED)
 	if (fd >= 0) {
 		struct listener *listener = xcalloc(1, sizeof *listener);
 
-		*listener = (struct listener){ grant->key, fd };
+		listener->grant_key = grant->key;
 		LIST_INSERT_HEAD(&listeners, listener, entry);
-		on_pause_over(&listener->pause);
+		acceptor_start(&listener->acceptor, fd, on_connection);
 	}
 	grants_started(grant, fd < 0 ? &err : NULL);
 }
@@ -98,9 +77,7 @@ static void stop(const struct grant *grant)
 		listener = LIST_NEXT(listener, entry);
 	if (!listener)
 		return;
-	loop_unwatch(&listener->watch);
-	loop_cancel(&listener->pause);
-	link_socket_discard(&listener->fd);
+	acceptor_stop(&listener->acceptor);
 	LIST_REMOVE(listener, entry);
 	free(listener);
 	flow_review(net_why_stopped(grant));

@@ -12,3 +12,6 @@ target_link_options(rogue-init PRIVATE -static LINKER:--wrap=link_send)
 add_executable(trustprobe trustprobe.c ${PROJECT_SOURCE_DIR}/images/guest/init/net/trust.c
   ${COMMON_PORTABLE_SOURCES})
 target_link_options(trustprobe PRIVATE -static)
+
+add_executable(udpecho udpecho.c)
+target_link_options(udpecho PRIVATE -static)

@@ -1,9 +1,10 @@
 #include "common/buf.h"
 #include "tests/unit/policy/fixture.h"
 
-#define SHIPPED_NETWORK                              \
-	"'network':{'allowed':['*','0.0.0.0/0','::/" \
-	"0'],'denied':[],'private':[],'publish':['127.0.0.0/8','::1'],'ca_files':[]}"
+#define SHIPPED_NETWORK                                                               \
+	"'network':{'allowed':['*','0.0.0.0/0','::/"                                  \
+	"0'],'denied':[],'private':[],'publish':['127.0.0.0/8','::1'],'ca_files':[]}" \
+	",'engines':{'root':'live','network':'engine','sealed':false}"
 
 #define SHIPPED_RATES                                                                          \
 	"'disk_iops':20000,'disk_bandwidth':'1G/s','mount_bytes':'64G','mount_files':1000000," \

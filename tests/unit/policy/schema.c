@@ -69,6 +69,7 @@ TEST(node_schema)
 	assert_same_keys(schema, node_keys);
 	assert_same_keys(at(schema, "/definitions/ceilings"), node_ceiling_keys);
 	assert_same_keys(at(schema, "/properties/capacity"), capacity_keys);
+	assert_same_keys(at(schema, "/properties/engines"), node_engine_keys);
 	assert_same_keys(at(schema, "/properties/paths"), node_path_keys);
 	assert_number(schema, "/properties/version/const", NODE_VERSION);
 	assert_same_keys(at(schema, "/properties/network"), node_network_keys);

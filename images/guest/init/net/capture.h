@@ -10,6 +10,8 @@
 
 /* The listener's. It lies above the ephemeral ports, and the workload cannot bind it. */
 #define CAPTURE_PORT 61053
+/* The SO_MARK of what init itself sends, which is never caught. */
+#define CAPTURE_MARK 0x73626f78
 
 struct capture_ops {
 	/* The packet waits in the kernel until capture_release. */

@@ -7,7 +7,9 @@
 #include "common/wire_net.h"
 #include "images/guest/init/net/capture.h"
 #include "images/guest/init/net/dns.h"
+#include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/packet.h"
+#include "images/guest/init/net/ports.h"
 
 /* The kernel finishes a handshake at once, unless the program has given up on its connect(). */
 #define HANDSHAKE_PATIENCE_MS 250
@@ -132,7 +134,17 @@ static int pair_up(struct flow *flow)
 
 static bool is_for_resolver(const struct packet_ends *ends)
 {
-	return memcmp(&ends->destination, &ADDRESS_RESOLVER, sizeof ends->destination) == 0;
+	return !mirror_is_on() &&
+	       memcmp(&ends->destination, &ADDRESS_RESOLVER, sizeof ends->destination) == 0;
+}
+
+/* From now on, the packets that have this one's ends belong to the flow. */
+static int claim_ends(struct flow *flow, const struct packet *packet)
+{
+	flow->first = *packet;
+	flow->findable = true;
+	LIST_INSERT_HEAD(bucket_of(&packet->ends), flow, by_ends);
+	return packet->ends.protocol == IPPROTO_UDP ? pair_up(flow) : 0;
 }
 
 static struct flow *ask_host(const struct packet *packet)
@@ -145,7 +157,8 @@ static struct flow *ask_host(const struct packet *packet)
 				     ntohs(packet->ends.destination_port) };
 	uint32_t id;
 
-	if (!request.port || is_for_resolver(&packet->ends) || (!name && dns_is_made_up(to)))
+	if (!request.port || is_for_resolver(&packet->ends) ||
+	    (!name && !mirror_is_on() && dns_is_made_up(to)))
 		return NULL;
 	if (name) {
 		request.destination = WIRE_TO_NAME;
@@ -158,10 +171,7 @@ static struct flow *ask_host(const struct packet *packet)
 	while (find_id(id));
 
 	struct flow *flow = add(id);
-	flow->first = *packet;
-	flow->findable = true;
-	LIST_INSERT_HEAD(bucket_of(&packet->ends), flow, by_ends);
-	if (request.protocol == IPPROTO_UDP && pair_up(flow) < 0) {
+	if (claim_ends(flow, packet) < 0) {
 		destroy(flow);
 		return NULL;
 	}
@@ -206,12 +216,23 @@ static void take_datagram(const struct packet *packet, const uint8_t *payload, s
 		packet_reply_error(packet, PACKET_REFUSED);
 }
 
+/* Under an engine, another container may be listening on any of our own addresses. */
+static bool stays_inside(const struct packet *packet)
+{
+	const uint32_t protocol = packet->ends.protocol;
+	bool is_local = packet_is_for_loopback(packet) || mirror_holds(&packet->ends.destination);
+
+	return packet_is_for_many(packet) ||
+	       (is_local &&
+		!(mirror_is_on() && (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP)));
+}
+
 static void on_packet(uint32_t ticket, const uint8_t *bytes, size_t size)
 {
 	struct packet packet;
 	bool whole = packet_parse(bytes, size, &packet);
 
-	if (!whole || packet_stays_inside(&packet)) {
+	if (!whole || stays_inside(&packet)) {
 		capture_release(ticket, whole);
 		return;
 	}
@@ -270,7 +291,7 @@ static void on_reset(struct flow *flow, uint32_t reason)
 	/* A UDP socket takes notice of no other error than a refusal. */
 	if (flow->holds_syn && reason == WIRE_RESET_UNREACHABLE)
 		packet_reply_error(&flow->first, PACKET_UNREACHABLE);
-	else if (flow->holds_syn || flow->end.datagrams)
+	else if (flow->holds_syn || (flow->end.datagrams && flow->id >= WIRE_FIRST_OUTBOUND))
 		packet_reply_error(&flow->first, PACKET_REFUSED);
 	link_socket_reset(&flow->end);
 	destroy(flow);
@@ -278,16 +299,17 @@ static void on_reset(struct flow *flow, uint32_t reason)
 
 /* Inbound */
 
-static void connect_locally(struct flow *flow, const void *address, socklen_t size);
+static void connect_locally(struct flow *flow, const struct in6_addr *from,
+			    const struct in6_addr *to, uint16_t port);
 
 static void try_next_address(struct flow *flow)
 {
-	struct sockaddr_in6 address = { AF_INET6, flow->port, .sin6_addr = in6addr_loopback };
+	uint16_t port = flow->port;
 
 	loop_close(&flow->local);
 	flow->port = 0;
-	if (address.sin6_port)
-		connect_locally(flow, &address, sizeof address);
+	if (port)
+		connect_locally(flow, NULL, &in6addr_loopback, port);
 	else
 		give_up(flow);
 }
@@ -306,39 +328,77 @@ static void on_connected(struct watch *watch, uint32_t events)
 	link_socket_attach(&flow->end, watch->fd);
 }
 
-static void connect_locally(struct flow *flow, const void *address, socklen_t size)
+/* So that a server sees its client's true address. */
+static int pose_as(int fd, const struct in6_addr *from)
 {
-	int fd = socket(((const struct sockaddr *)address)->sa_family,
-			SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	const struct sockaddr_in6 name = { AF_INET6, .sin6_addr = *from };
 
-	if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS) ||
+	if (setsockopt(fd, SOL_IPV6, IPV6_TRANSPARENT, &(int){ 1 }, sizeof(int)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_MARK, &(int){ CAPTURE_MARK }, sizeof(int)) < 0 ||
+	    setsockopt(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int)) < 0)
+		return -1;
+	return ports_bind_unseen(fd, &name, sizeof name);
+}
+
+static void connect_locally(struct flow *flow, const struct in6_addr *from,
+			    const struct in6_addr *to, uint16_t port)
+{
+	const struct sockaddr_in6 name = { AF_INET6, htons(port), .sin6_addr = *to };
+	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0 || setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int)) < 0 ||
+	    (from && pose_as(fd, from) < 0) ||
+	    (connect(fd, (const struct sockaddr *)&name, sizeof name) < 0 &&
+	     errno != EINPROGRESS) ||
 	    loop_watch(&flow->local, fd, EPOLLOUT, on_connected) < 0) {
 		close_fd(&fd);
 		give_up(flow);
 	}
 }
 
-static void on_inbound(uint32_t id, uint16_t port)
+/* It is handled as if the server had written first. */
+static void take_inbound_datagrams(struct flow *flow, const struct wire_inbound *inbound)
 {
-	const struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
-	struct flow *flow = add(id);
+	const struct packet reply = { { inbound->to, inbound->from, htons(inbound->port),
+					htons(inbound->from_port), IPPROTO_UDP } };
 
-	flow->port = address.sin_port;
-	connect_locally(flow, &address, sizeof address);
+	if (claim_ends(flow, &reply) < 0) {
+		give_up(flow);
+		return;
+	}
+	link_send(host, WIRE_FLOW_OPENED, flow->id, NULL, 0);
+	link_socket_open(host, &flow->end, flow->id);
+}
+
+static void on_inbound(struct flow *flow, const struct wire_inbound *inbound)
+{
+	const struct in6_addr localhost = { .s6_addr = { [10] = 255, 255, 127, 0, 0, 1 } };
+
+	if (inbound->protocol == IPPROTO_UDP) {
+		take_inbound_datagrams(flow, inbound);
+	} else if (!IN6_IS_ADDR_UNSPECIFIED(&inbound->to)) {
+		connect_locally(flow, &inbound->from, &inbound->to, inbound->port);
+	} else {
+		flow->port = inbound->port;
+		connect_locally(flow, NULL, &localhost, inbound->port);
+	}
 }
 
 void net_handle(struct link *link UNUSED, struct wire_header header, const void *body)
 {
 	struct flow *flow = find_id(header.id);
-	uint32_t number = 0;
+	union {
+		struct wire_inbound inbound;
+		uint32_t reason;
+	} copy = { 0 };
 
-	memcpy(&number, body, header.length);
+	memcpy(&copy, body, header.length);
 	if (header.type == WIRE_FLOW_IN)
-		on_inbound(header.id, (uint16_t)number);
+		on_inbound(add(header.id), &copy.inbound);
 	else if (flow && header.type == WIRE_FLOW_OPENED)
 		on_opened(flow);
 	else if (flow)
-		on_reset(flow, number);
+		on_reset(flow, copy.reason);
 }
 
 int net_start(struct link *link)

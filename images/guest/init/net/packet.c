@@ -7,6 +7,8 @@
 #include <netinet/udp.h>
 #include <sys/socket.h>
 
+#include "images/guest/init/net/capture.h"
+
 /* The size of a UDP or ICMP header, and of what an ICMP error quotes of any other. */
 #define TRANSPORT_START 8
 #define HOP_LIMIT 64
@@ -52,14 +54,20 @@ bool packet_is_ping(const struct packet *packet)
 	       (packet->ends.protocol == IPPROTO_ICMPV6 && type == ICMP6_ECHO_REQUEST);
 }
 
-bool packet_stays_inside(const struct packet *packet)
+bool packet_is_for_loopback(const struct packet *packet)
+{
+	const struct in6_addr *to = &packet->ends.destination;
+
+	return address_is_v4(to) ? *address_bytes(to) == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(to);
+}
+
+bool packet_is_for_many(const struct packet *packet)
 {
 	const struct in6_addr *to = &packet->ends.destination;
 	uint32_t v4 = ntohl(to->s6_addr32[3]);
 
-	if (address_is_v4(to))
-		return v4 >> 24 == IN_LOOPBACKNET || IN_MULTICAST(v4) || v4 == INADDR_BROADCAST;
-	return IN6_IS_ADDR_LOOPBACK(to) || IN6_IS_ADDR_MULTICAST(to);
+	return address_is_v4(to) ? IN_MULTICAST(v4) || v4 == INADDR_BROADCAST
+				 : IN6_IS_ADDR_MULTICAST(to);
 }
 
 /* Only the last piece that is added may have an odd size. */
@@ -123,8 +131,10 @@ static void reply(const struct packet_ends *ends, uint8_t protocol, void *header
 		message.msg_name = &to4;
 		message.msg_namelen = sizeof to4;
 	}
-	if (sockets[v4] < 0)
+	if (sockets[v4] < 0) {
 		sockets[v4] = socket(v4 ? AF_INET : AF_INET6, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
+		setsockopt(sockets[v4], SOL_SOCKET, SO_MARK, &(int){ CAPTURE_MARK }, sizeof(int));
+	}
 	sendmsg(sockets[v4], &message, MSG_DONTWAIT);
 }
 

@@ -28,8 +28,9 @@ enum packet_error {
 /* False if it is cut short. */
 bool packet_parse(const uint8_t *bytes, size_t size, struct packet *out);
 bool packet_is_ping(const struct packet *packet);
-/* Whether it is for the guest itself after all: loopback, multicast or broadcast. */
-bool packet_stays_inside(const struct packet *packet);
+bool packet_is_for_loopback(const struct packet *packet);
+/* Multicast or broadcast. */
+bool packet_is_for_many(const struct packet *packet);
 
 /* Both come from the packet's destination. */
 void packet_reply_udp(const struct packet *packet, const void *payload, size_t size);

@@ -31,27 +31,33 @@ static const struct family {
 	  offsetof(struct ip6_hdr, ip6_dst) },
 };
 
-static void add_route(struct buf *out, const struct family *family)
+void rules_change_route(struct buf *out, uint16_t type, const struct in6_addr *source)
 {
-	const struct in6_addr own = ADDRESS_OWN(family->number == AF_INET);
-	const struct ifaddrmsg address = { .ifa_family = family->number,
-					   .ifa_prefixlen = 8 * address_size(&own),
-					   .ifa_flags = IFA_F_NODAD,
-					   .ifa_index = LOOPBACK_INDEX };
+	const struct family *family = &families[!address_is_v4(source)];
 	const struct rtmsg route = { .rtm_family = family->number,
 				     .rtm_table = RT_TABLE_MAIN,
 				     .rtm_protocol = RTPROT_BOOT,
 				     .rtm_scope = RT_SCOPE_LINK,
 				     .rtm_type = family->route_type };
+	size_t mark = netlink_begin(out, type, type == RTM_NEWROUTE ? NLM_F_CREATE : 0, &route,
+				    sizeof route);
 
-	size_t mark = netlink_begin(out, RTM_NEWADDR, NLM_F_CREATE, &address, sizeof address);
-	netlink_add(out, IFA_LOCAL, address_bytes(&own), address_size(&own));
-	netlink_end(out, mark);
-
-	mark = netlink_begin(out, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof route);
 	netlink_add(out, RTA_OIF, &(uint32_t){ LOOPBACK_INDEX }, sizeof(uint32_t));
 	netlink_add(out, RTA_PRIORITY, &(uint32_t){ ROUTE_METRIC }, sizeof(uint32_t));
-	netlink_add(out, RTA_PREFSRC, address_bytes(&own), address_size(&own));
+	netlink_add(out, RTA_PREFSRC, address_bytes(source), address_size(source));
+	netlink_end(out, mark);
+}
+
+static void change_address(struct buf *out, uint16_t type, const struct in6_addr *own)
+{
+	const struct ifaddrmsg address = { .ifa_family = families[!address_is_v4(own)].number,
+					   .ifa_prefixlen = 8 * address_size(own),
+					   .ifa_flags = IFA_F_NODAD,
+					   .ifa_index = LOOPBACK_INDEX };
+	size_t mark = netlink_begin(out, type, type == RTM_NEWADDR ? NLM_F_CREATE : 0, &address,
+				    sizeof address);
+
+	netlink_add(out, IFA_LOCAL, address_bytes(own), address_size(own));
 	netlink_end(out, mark);
 }
 
@@ -60,9 +66,26 @@ int rules_add_routes(void)
 	autoclose int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 	autobuf struct buf out = { 0 };
 
-	for (size_t i = 0; i < ARRAY_LEN(families); i++)
-		add_route(&out, &families[i]);
+	for (size_t i = 0; i < ARRAY_LEN(families); i++) {
+		const struct in6_addr own = ADDRESS_OWN(families[i].number == AF_INET);
+
+		change_address(&out, RTM_NEWADDR, &own);
+		rules_change_route(&out, RTM_NEWROUTE, &own);
+	}
 	return fd < 0 ? -1 : netlink_commit(fd, &out);
+}
+
+int rules_remove_routes(int routing)
+{
+	autobuf struct buf out = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LEN(families); i++) {
+		const struct in6_addr own = ADDRESS_OWN(families[i].number == AF_INET);
+
+		rules_change_route(&out, RTM_DELROUTE, &own);
+		change_address(&out, RTM_DELADDR, &own);
+	}
+	return netlink_commit(routing, &out);
 }
 
 /* One nftables expression. All of them work on the first register. */
@@ -133,7 +156,8 @@ static struct step set(uint32_t target, const void *value, size_t size)
 
 static size_t begin(struct buf *out, const struct family *family, uint16_t type)
 {
-	return netlink_begin(out, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_APPEND,
+	return netlink_begin(out, NFNL_SUBSYS_NFTABLES << 8 | type,
+			     type == NFT_MSG_DELRULE ? 0 : NLM_F_CREATE | NLM_F_APPEND,
 			     &(struct nfgenmsg){ family->number }, sizeof(struct nfgenmsg));
 }
 
@@ -153,59 +177,133 @@ static void add_chain(struct buf *out, const struct family *family)
 	netlink_end(out, mark);
 }
 
-/* Only the default routes give a packet our address as its source and not as its destination. */
-static void add_rules(struct buf *out, const struct family *family)
+static struct step meta(uint32_t key)
 {
-	const struct in6_addr own = ADDRESS_OWN(family->number == AF_INET);
-	const size_t size = address_size(&own);
-	const uint8_t tcp = IPPROTO_TCP, syn = TH_SYN, ecn_syn = TH_SYN | 0xc0;
-	const uint16_t port = htons(CAPTURE_PORT);
-	const struct step accept = set(NFT_REG_VERDICT, NULL, 0);
-	const struct step protocol = {
-		"meta", { { NFTA_META_DREG, NFT_REG_1 }, { NFTA_META_KEY, NFT_META_L4PROTO } }
-	};
-	const struct step rules[][7] = {
-		{ load(NFT_PAYLOAD_NETWORK_HEADER, family->source_at, size),
-		  compare(NFT_CMP_NEQ, address_bytes(&own), size), accept },
-		{ load(NFT_PAYLOAD_NETWORK_HEADER, family->destination_at, size),
-		  compare(NFT_CMP_EQ, address_bytes(&own), size), accept },
-		{ protocol, compare(NFT_CMP_EQ, &tcp, 1),
-		  load(NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1),
-		  compare(NFT_CMP_NEQ, &syn, 1), compare(NFT_CMP_NEQ, &ecn_syn, 1), accept },
-		{ protocol,
-		  compare(NFT_CMP_EQ, &tcp, 1),
-		  set(NFT_REG_1, &port, sizeof port),
-		  { "tproxy",
-		    { { NFTA_TPROXY_FAMILY, family->number },
-		      { NFTA_TPROXY_REG_PORT, NFT_REG_1 } } } },
-		/* The register is how a queue's number can be given in 32 bits. */
-		{ set(NFT_REG_1, "\0\0\0", sizeof(uint32_t)),
-		  { "queue", { { NFTA_QUEUE_SREG_QNUM, NFT_REG_1 } } } },
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(rules); i++) {
-		size_t mark = begin(out, family, NFT_MSG_NEWRULE);
-
-		netlink_add_text(out, NFTA_RULE_TABLE, NAME);
-		netlink_add_text(out, NFTA_RULE_CHAIN, NAME);
-		size_t steps = netlink_nest(out, NFTA_RULE_EXPRESSIONS);
-		for (const struct step *step = rules[i]; step->name; step++)
-			add_step(out, step);
-		netlink_end_nest(out, steps);
-		netlink_end(out, mark);
-	}
+	return (struct step){ "meta", { { NFTA_META_DREG, NFT_REG_1 }, { NFTA_META_KEY, key } } };
 }
 
-int rules_add_filters(int netfilter)
+#define ACCEPT set(NFT_REG_VERDICT, NULL, 0)
+#define ADD_RULE(out, family, ...) add_rule(out, family, (struct step[]){ __VA_ARGS__, { NULL } })
+
+static size_t begin_rule(struct buf *out, const struct family *family, uint16_t type)
+{
+	size_t mark = begin(out, family, type);
+
+	netlink_add_text(out, NFTA_RULE_TABLE, NAME);
+	netlink_add_text(out, NFTA_RULE_CHAIN, NAME);
+	return mark;
+}
+
+static void add_rule(struct buf *out, const struct family *family, const struct step *step)
+{
+	size_t mark = begin_rule(out, family, NFT_MSG_NEWRULE);
+	size_t steps = netlink_nest(out, NFTA_RULE_EXPRESSIONS);
+
+	for (; step->name; step++)
+		add_step(out, step);
+	netlink_end_nest(out, steps);
+	netlink_end(out, mark);
+}
+
+static const uint8_t tcp = IPPROTO_TCP;
+
+static void pass_connections(struct buf *out, const struct family *family)
+{
+	const uint8_t syn = TH_SYN, ecn_syn = TH_SYN | 0xc0;
+
+	ADD_RULE(out, family, meta(NFT_META_L4PROTO), compare(NFT_CMP_EQ, &tcp, 1),
+		 load(NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1),
+		 compare(NFT_CMP_NEQ, &syn, 1), compare(NFT_CMP_NEQ, &ecn_syn, 1), ACCEPT);
+}
+
+static void catch_the_rest(struct buf *out, const struct family *family)
+{
+	const uint16_t port = htons(CAPTURE_PORT);
+
+	ADD_RULE(out, family, meta(NFT_META_L4PROTO), compare(NFT_CMP_EQ, &tcp, 1),
+		 set(NFT_REG_1, &port, sizeof port),
+		 { "tproxy",
+		   { { NFTA_TPROXY_FAMILY, family->number },
+		     { NFTA_TPROXY_REG_PORT, NFT_REG_1 } } });
+	/* The register is how a queue's number can be given in 32 bits. */
+	ADD_RULE(out, family, set(NFT_REG_1, "\0\0\0", sizeof(uint32_t)),
+		 { "queue", { { NFTA_QUEUE_SREG_QNUM, NFT_REG_1 } } });
+}
+
+static void mark_batch(struct buf *out, uint16_t type)
 {
 	const struct nfgenmsg batch = { .res_id = htons(NFNL_SUBSYS_NFTABLES) };
+
+	netlink_end(out, netlink_begin(out, type, 0, &batch, sizeof batch));
+}
+
+/* Only the default routes give a packet our address as its source and not as its destination. */
+int rules_add_filters(int netfilter)
+{
 	autobuf struct buf out = { 0 };
 
-	netlink_end(&out, netlink_begin(&out, NFNL_MSG_BATCH_BEGIN, 0, &batch, sizeof batch));
-	for (size_t i = 0; i < ARRAY_LEN(families); i++) {
-		add_chain(&out, &families[i]);
-		add_rules(&out, &families[i]);
+	mark_batch(&out, NFNL_MSG_BATCH_BEGIN);
+	for (const struct family *family = families; family < families + ARRAY_LEN(families);
+	     family++) {
+		const struct in6_addr own = ADDRESS_OWN(family->number == AF_INET);
+		const size_t size = address_size(&own);
+
+		add_chain(&out, family);
+		ADD_RULE(&out, family, load(NFT_PAYLOAD_NETWORK_HEADER, family->source_at, size),
+			 compare(NFT_CMP_NEQ, address_bytes(&own), size), ACCEPT);
+		ADD_RULE(&out, family,
+			 load(NFT_PAYLOAD_NETWORK_HEADER, family->destination_at, size),
+			 compare(NFT_CMP_EQ, address_bytes(&own), size), ACCEPT);
+		pass_connections(&out, family);
+		catch_the_rest(&out, family);
 	}
-	netlink_end(&out, netlink_begin(&out, NFNL_MSG_BATCH_END, 0, &batch, sizeof batch));
+	mark_batch(&out, NFNL_MSG_BATCH_END);
+	return netlink_commit(netfilter, &out);
+}
+
+/* The "socket" step ends the rule if no socket would receive the packet. */
+static void pass_if_heard(struct buf *out, const struct family *family, const void *prefix,
+			  size_t size)
+{
+	ADD_RULE(out, family, load(NFT_PAYLOAD_NETWORK_HEADER, family->destination_at, size),
+		 compare(NFT_CMP_EQ, prefix, size),
+		 { "socket",
+		   { { NFTA_SOCKET_DREG, NFT_REG_1 },
+		     { NFTA_SOCKET_KEY, NFT_SOCKET_TRANSPARENT } } },
+		 ACCEPT);
+}
+
+int rules_mirror(const struct wire_address *addresses, size_t count)
+{
+	/* Closing it would wait for the kernel to free the old rules. */
+	static int netfilter = -1;
+	const uint32_t loopback = LOOPBACK_INDEX, ours = CAPTURE_MARK;
+	autobuf struct buf out = { 0 };
+
+	mark_batch(&out, NFNL_MSG_BATCH_BEGIN);
+	for (const struct family *family = families; family < families + ARRAY_LEN(families);
+	     family++) {
+		const bool v4 = family->number == AF_INET;
+
+		add_chain(&out, family);
+		netlink_end(&out, begin_rule(&out, family, NFT_MSG_DELRULE));
+		pass_connections(&out, family);
+		ADD_RULE(&out, family, meta(NFT_META_IIF),
+			 compare(NFT_CMP_NEQ, &loopback, sizeof loopback), ACCEPT);
+		ADD_RULE(&out, family, meta(NFT_META_MARK), compare(NFT_CMP_EQ, &ours, sizeof ours),
+			 ACCEPT);
+		if (v4)
+			pass_if_heard(&out, family, &(uint8_t){ IN_LOOPBACKNET }, 1);
+		else
+			pass_if_heard(&out, family, &in6addr_loopback, sizeof in6addr_loopback);
+		for (const struct wire_address *one = addresses; one < addresses + count; one++)
+			if (address_is_v4(&one->address) == v4)
+				pass_if_heard(&out, family, address_bytes(&one->address),
+					      address_size(&one->address));
+		catch_the_rest(&out, family);
+	}
+	mark_batch(&out, NFNL_MSG_BATCH_END);
+	if (netfilter < 0)
+		netfilter = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
 	return netlink_commit(netfilter, &out);
 }
