@@ -9,6 +9,8 @@
 
 #define IMAGE_MAX_LAYERS 128
 #define IMAGE_BLOCK_SIZE 4096
+/* What a launch gives a task whose image sets no PATH. */
+#define IMAGE_USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* A file that is part of an image's disk. Its size is a non-zero multiple of IMAGE_BLOCK_SIZE. */
 struct image_extent {

@@ -2,6 +2,7 @@
  */
 #include <archive_entry.h>
 
+#include "common/strv.h"
 #include "images/pack/confine.h"
 #include "images/pack/flatten.h"
 #include "images/pack/load.h"
@@ -111,7 +112,12 @@ static json_object *new_document(const char *type)
 static json_object *make_config(const struct image *image, const struct blob *layer)
 {
 	json_object *config = json_object_new_object();
+	autostrv char **env = json_get_strv(image->config, "Env");
 
+	/* containerd supplies a PATH only to an image that has no variables at all. */
+	if (env && !strv_get_env(env, "PATH"))
+		json_object_array_add(json_get(image->config, "Env"),
+				      json_object_new_string("PATH=" IMAGE_USUAL_PATH));
 	json_set_string(config, "created", "1970-01-01T00:00:00Z");
 	json_set_string(config, "architecture", PLATFORM_ARCHITECTURE);
 	json_set_string(config, "os", PLATFORM_OS);

@@ -11,7 +11,6 @@
 #define GLIBC_FOLDERS \
 	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
 #define MUSL_FOLDERS "/lib:/usr/local/lib:/usr/lib"
-#define PROGRAM_FOLDERS "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* A file whose needs are still to be found. */
 struct wanted {
@@ -188,7 +187,7 @@ static int want_needs(struct keeper *keeper, const struct wanted *wanted, struct
 	keeper->musl |= strstr(needs.interpreter, "ld-musl") != NULL;
 	if (needs.argument && streq(strrchr(needs.interpreter, '/') ?: "", "/env")) {
 		autofree char *found =
-			search(keeper, strv_get_env(keeper->env, "PATH") ?: PROGRAM_FOLDERS,
+			search(keeper, strv_get_env(keeper->env, "PATH") ?: IMAGE_USUAL_PATH,
 			       needs.argument, false);
 
 		return want_program(keeper, found ?: needs.argument, err) < 0

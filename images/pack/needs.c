@@ -145,6 +145,11 @@ void needs_free(struct needs *needs)
 	free(needs->runpath);
 }
 
+static bool has_string(const char *bytes, size_t size, size_t offset)
+{
+	return offset < size && memchr(bytes + offset, '\0', MIN(size - offset, PATH_MAX));
+}
+
 const char *needs_look_up(const struct buf *cache, const char *library)
 {
 	/* Before glibc 2.32, an older table came first. Offsets count from the newer one. */
@@ -158,13 +163,14 @@ const char *needs_look_up(const struct buf *cache, const char *library)
 	} entry;
 	uint32_t count;
 
-	if (size < CACHE_HEADER || start[size - 1] != '\0')
+	if (size < CACHE_HEADER)
 		return NULL;
 	memcpy(&count, start + strlen(CACHE_MAGIC), sizeof count);
 	for (size_t i = 0; i < MIN(count, (size - CACHE_HEADER) / sizeof entry); i++) {
 		memcpy(&entry, start + CACHE_HEADER + i * sizeof entry, sizeof entry);
-		if (entry.flags == CACHE_X86_64 && !entry.hardware && entry.name < size &&
-		    entry.path < size && streq(start + entry.name, library))
+		if (entry.flags == CACHE_X86_64 && !entry.hardware &&
+		    has_string(start, size, entry.name) && has_string(start, size, entry.path) &&
+		    streq(start + entry.name, library))
 			return start + entry.path;
 	}
 	return NULL;

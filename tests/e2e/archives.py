@@ -170,6 +170,16 @@ def finish_job(job: "subprocess.Popen[bytes]", expect: str = "result") -> Json:
     return answer
 
 
+def flip_byte(path: Path) -> None:
+    """Keeps the size and the time of modification."""
+    before = path.stat()
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.chmod(0o644)
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def extents(store: Path, image: Json) -> list[Path]:
     manifest = json.loads((store / "blobs" / f"{image['digest'][7:]}.json").read_bytes())
     return [store / "blobs" / f"{extent['digest'][7:]}.{'layer' if i else 'erofs'}"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from archives import digest, file, tarball
+from archives import digest, file, flip_byte, tarball
 from harness import Box, Node, Process, alive, finish, read_line, wait_for
 
 NOISE = tarball([file("noise", os.urandom(200_000))])
@@ -21,16 +21,6 @@ def start_task(node: Node) -> Process:
     task = node.start("run", "--name", "task", "busybox", "sh", "-c", "echo ready; sleep 600")
     assert read_line(task) == "ready\n"
     return task
-
-
-def flip_byte(path: Path) -> None:
-    """Keeps the size and the time of modification."""
-    before = path.stat()
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.chmod(0o644)
-    path.write_bytes(data)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def test_missing_image(node: Node) -> None:
