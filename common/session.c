@@ -218,6 +218,8 @@ int session_run(struct session *session, json_object **exit, struct error *err)
 
 	session_signals(&signals);
 	pthread_sigmask(SIG_BLOCK, &signals, &before);
+	if (session->passes_blocked)
+		sigorset(&signals, &signals, &before);
 	autoclose int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)
 		return error_sys(err, "cannot watch for signals");

@@ -24,6 +24,8 @@ struct session {
 	 * and a second one ends any task. An engine expects signals to be passed on as they are.
 	 */
 	bool interactive;
+	/* For a stand-in: every signal that is blocked on entry is passed on too. */
+	bool passes_blocked;
 	/* Output that goes to a terminal cannot command it. */
 	bool disarm;
 	char name[128]; /* the sandbox's, once attached */

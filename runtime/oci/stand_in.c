@@ -28,6 +28,8 @@ static const struct filter_rule syscalls[] = {
 	{ "write" },
 	{ "close" },
 	{ "poll" },
+	{ "splice" },
+	{ "fcntl", .arg = { 1, SCMP_CMP_EQ, F_GETPIPE_SZ } },
 	{ "recvmsg" },
 	{ "sendmsg" },
 	{ "signalfd4" },
@@ -159,6 +161,7 @@ static int take_streams(struct stand_in *stand_in, int terminal, struct error *e
 		&stand_in->channel,
 		{ -1, -1, -1 },
 		.copy_stdin = true,
+		.passes_blocked = true,
 
 		.terminal = has_terminal(stand_in) ? terminal_find() : -1,
 	};

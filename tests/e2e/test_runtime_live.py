@@ -71,7 +71,7 @@ def test_exec_that_cannot_run(live: Container) -> None:
 
 
 def test_a_detached_exec_has_a_pid_that_stands_for_it(live: Container, tmp_path: Path) -> None:
-    script = "trap 'echo caught' USR1; echo ready; while :; do sleep 0.1; done # marked"
+    script = "trap 'echo caught' ALRM; echo ready; while :; do sleep 0.1; done # marked"
     process = {"args": ["sh", "-c", script], "cwd": "/", "env": ["PATH=/bin"]}
     (tmp_path / "process").write_text(json.dumps(process))
     starter = live.spawn("exec", "--process", tmp_path / "process", "--detach", "--pid-file",
@@ -83,7 +83,7 @@ def test_a_detached_exec_has_a_pid_that_stands_for_it(live: Container, tmp_path:
     assert {pid, main} <= set(json.loads(live.call("ps", flags=["--format", "json"]).ok()))
     assert "sleep 600" in live.call("ps").ok()
 
-    os.kill(pid, signal.SIGUSR1)
+    os.kill(pid, signal.SIGALRM)
     assert read_line(starter) == "caught\n"
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: "marked" not in live.sh("ps").ok(), "the process to go")
