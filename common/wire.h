@@ -120,10 +120,17 @@ struct wire_created {
 	uint32_t failed_step, item, error;
 };
 
+/* What had run out when a process failed. */
+enum wire_lack {
+	WIRE_LACK_NOTHING,
+	WIRE_LACK_MEMORY,
+	WIRE_LACK_DISK,
+};
+
 struct wire_exited {
 	uint8_t status; /* the exit code, if `signal` is zero */
 	uint8_t signal;
-	uint8_t out_of_memory;
+	uint8_t lacked; /* enum wire_lack */
 	uint8_t workspace_untouched;
 };
 

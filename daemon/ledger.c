@@ -231,8 +231,8 @@ struct claim ledger_claim(const struct plan *plan)
 {
 	struct claim claim = capacity_claim(&plan->policy);
 
-	/* A reader has no disk of its own, and must run even when disks are what is short. */
-	if (plan->reads)
+	/* Neither has a scratch disk of its own. */
+	if (plan->reads || plan_has_live_root(plan))
 		claim.of[RESOURCE_DISK] = 0;
 	return claim;
 }

@@ -32,9 +32,10 @@ struct outcome outcome_of_exit(struct wire_exited report)
 	int signal = report.signal & 0x7f;
 
 	return (struct outcome){
-		.cause = report.out_of_memory ? CAUSE_MEMORY
-			 : signal             ? CAUSE_SIGNAL
-					      : CAUSE_EXIT,
+		.cause = report.lacked == WIRE_LACK_MEMORY ? CAUSE_MEMORY
+			 : report.lacked == WIRE_LACK_DISK ? CAUSE_DISK
+			 : signal                          ? CAUSE_SIGNAL
+							   : CAUSE_EXIT,
 		.from_guest = true,
 		.code = signal ? 128 + signal : report.status,
 		.signal = signal,

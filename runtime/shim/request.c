@@ -1,5 +1,7 @@
 #include "runtime/shim/request.h"
 
+#include <linux/oom.h>
+
 #include "common/strv.h"
 #include "common/text.h"
 #include "runtime/shim/mount.h"
@@ -58,7 +60,8 @@ static void add_settings(struct buf *request, const struct plan_process *process
 		.flags = flags_of(process),
 		.umask = process->umask,
 		.size = process->size,
-		.oom_score_adj = process->oom_score_adj,
+		/* The idle process frees nothing, and the whole sandbox would end with it. */
+		.oom_score_adj = process->args ? process->oom_score_adj : OOM_SCORE_ADJ_MIN,
 	};
 
 	memcpy(settings.capabilities, process->capabilities, sizeof settings.capabilities);

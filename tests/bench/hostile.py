@@ -10,13 +10,11 @@ from tempfile import TemporaryDirectory
 from harness import MIB, Box, find_cgroups, process_status
 from netlab import SERVER4, Lab, LabNode
 
-SPARED = "echo -1000 >/proc/self/oom_score_adj"
-
 
 def relentless(script: str) -> str:
     """It starts again whenever the guest's kernel kills it."""
-    return (f"{SPARED}; while :; do sh -c 'echo 0 >/proc/self/oom_score_adj; {script}'; done "
-            "2>/dev/null")
+    return ("echo -1000 >/proc/self/oom_score_adj; while :; do "
+            f"sh -c 'echo 0 >/proc/self/oom_score_adj; {script}'; done 2>/dev/null")
 
 
 # Through `command`, a fork that fails does not end the shell.
@@ -94,7 +92,7 @@ class Subject:
 
 @contextmanager
 def sandbox(node: LabNode, *flags: str, name: str = "hostile") -> Iterator[Subject]:
-    box = node.create(name, *flags, script=f"{SPARED}; exec sleep 1d")
+    box = node.create(name, *flags)
     try:
         yield Subject(box)
     finally:

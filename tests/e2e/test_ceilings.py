@@ -153,6 +153,29 @@ def test_memory_in_use_cannot_be_taken_away(shared_node: Node) -> None:
     hits(box, "memory")
 
 
+def test_a_full_disk_is_told_from_a_plain_failure(shared_node: Node) -> None:
+    box = shared_node.create("cramped", "--disk", "64M",
+                             script="until [ -e /dev/shm/go ]; do sleep 0.2; done; exit 3")
+    assert box.sh("exit 1").err == ""
+    filled = box.sh("cat /dev/zero >/fill")
+    assert filled.status == 1 and "give it more with --disk" in filled.err
+    assert box.sh("true").err == ""
+    box.sh(": >/dev/shm/go")
+    assert (box.wait()["cause"], box.wait()["code"]) == ("disk", 3)
+    assert hits(box, "disk")[0]["limit"] == "64M"
+
+
+@pytest.mark.slow
+def test_a_fork_bomb_in_an_exec_leaves_the_sandbox_up(shared_node: Node) -> None:
+    box = shared_node.create("bombed", "--memory", "128M")
+    assert box.sh("cat /proc/1/oom_score_adj /proc/self/oom_score_adj").ok() == "-1000\n0\n"
+    box.start('bomb() { while :; do command eval "bomb &"; done; }; bomb 2>/dev/null')
+    time.sleep(10)
+    assert box.inspect()["status"] == "running"
+    assert stats(box)["memory"] <= 128 * MIB * 1.05
+    shared_node.ok("rm", "-f", box.name)
+
+
 def test_stats_and_metrics(box: Box) -> None:
     before = stats(box)
     box.sh("dd if=/dev/urandom of=/grown bs=1M count=4 conv=fsync").ok()
@@ -308,3 +331,14 @@ def test_a_full_guest_survives_uploads_that_stall(networked: tuple[Lab, Box]) ->
     figures = stats(box)
     assert 2 * MIB < figures["shim_memory"] and figures["memory"] <= 192 * MIB * 1.05
     assert "memory" not in figures["hits"]
+
+
+@pytest.mark.root
+def test_connections(networked: tuple[Lab, Box]) -> None:
+    lab, box = networked
+    box.node.ok("revoke", box.name, "--allow", f"{SERVER4}:1024-65535/udp")
+    wait_for(lambda: stats(box)["connections"] == 0, "earlier flows to end")
+    update(box, "--connections", "5")
+    result = box.sh(f"netprobe many tcp {SERVER4} {lab.tcp().port} 20")
+    assert result.out == "5\n" and "--connections" in result.err
+    hits(box, "connections")

@@ -1,9 +1,14 @@
 #include "images/guest/init/proc.h"
 
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "common/file.h"
+
+/* A write that fails gives back some of what it had reserved. */
+#define FULL_WITHIN (512 * KIB)
 
 /* Reads the number after a label in a file of /proc; 0 if it is not there. */
 static uint64_t read_figure(const char *path, const char *label, int base)
@@ -33,6 +38,14 @@ static long blocking_call(pid_t pid)
 uint64_t proc_count_oom_kills(void)
 {
 	return read_figure("/proc/vmstat", "\noom_kill ", 10);
+}
+
+bool proc_scratch_is_full(void)
+{
+	struct statfs disk;
+
+	return statfs("/scratch", &disk) == 0 && disk.f_type == EXT4_SUPER_MAGIC &&
+	       (disk.f_bavail * disk.f_bsize < FULL_WITHIN || disk.f_ffree == 0);
 }
 
 bool proc_would_die_of(pid_t pid, int number)

@@ -282,8 +282,12 @@ static void report_exit(struct process *process, int status)
 	};
 
 	/* A shell whose child was killed passes the signal on as a status. */
-	if (report.signal == SIGKILL || report.status == 128 + SIGKILL)
-		report.out_of_memory = proc_count_oom_kills() > process->oom_kills;
+	if ((report.signal == SIGKILL || report.status == 128 + SIGKILL) &&
+	    proc_count_oom_kills() > process->oom_kills)
+		report.lacked = WIRE_LACK_MEMORY;
+	/* A write through a mapping that finds no room raises SIGBUS. */
+	else if ((report.status || report.signal == SIGBUS) && proc_scratch_is_full())
+		report.lacked = WIRE_LACK_DISK;
 	/* What a process wrote is safe by the time that the host hears of its end. */
 	if (process->flags & WIRE_PERSISTENT)
 		disk_flush();

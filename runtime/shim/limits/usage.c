@@ -104,6 +104,7 @@ void usage_describe(const struct cgroup_usage *cgroup, json_object *stats)
 		{ "io_written_bytes", usage.io_written_bytes },
 		{ "io_reads", usage.io_reads },
 		{ "io_writes", usage.io_writes },
+		{ "connections", (int64_t)flow_total() },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(figures); i++)

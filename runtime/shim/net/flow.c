@@ -4,6 +4,7 @@
 
 #include "common/link_socket.h"
 #include "runtime/shim/grants.h"
+#include "runtime/shim/limits/hit.h"
 #include "runtime/shim/net/denial.h"
 #include "runtime/shim/net/dial.h"
 #include "runtime/shim/net/engine.h"
@@ -53,6 +54,11 @@ static struct flow *find(uint32_t id)
 		if (flow->id == id)
 			break;
 	return flow;
+}
+
+size_t flow_total(void)
+{
+	return flow_count;
 }
 
 static json_object *describe(const struct flow *flow)
@@ -213,14 +219,19 @@ static struct flow *add(uint32_t id, const struct access *access)
 {
 	static uint64_t last_serial;
 	const bool udp = access->protocol == IPPROTO_UDP;
-	struct flow *flow = udp && udp_count == FLOW_MAX_UDP ? idlest_udp() : NULL;
+	const unsigned most = (unsigned)sandbox.plan.policy.ceilings.connections;
+	/* A UDP flow has no end of its own, so an idle one makes way. */
+	bool crowded = flow_count >= most || (udp && udp_count == FLOW_MAX_UDP);
+	struct flow *flow = udp && crowded ? idlest_udp() : NULL;
 
 	if (flow)
 		destroy(flow, "idle", NULL);
-	if (flow_count == WIRE_MAX_FLOWS || (udp && udp_count == FLOW_MAX_UDP)) {
-		autofree char *text = xasprintf(
-			"refused a flow: a sandbox may have %d at once, and %d of them UDP",
-			WIRE_MAX_FLOWS, FLOW_MAX_UDP);
+	if (flow_count >= most)
+		hit_note(CEILING_OF(connections), 1);
+	if (flow_count >= most || (udp && udp_count == FLOW_MAX_UDP)) {
+		autofree char *text = xasprintf("refused a flow: a sandbox may have %u at once "
+						"(--connections), and %u of them UDP",
+						most, MIN(most, FLOW_MAX_UDP));
 
 		denial_by_limit(access, "too_many_flows", text);
 		return NULL;

@@ -17,6 +17,9 @@ void flow_note_request(uint32_t id, const struct wire_flow *request);
 void flow_note_opened(uint32_t id);
 void flow_note_reset(uint32_t id);
 
+/* How many are open, or on their way to it. */
+size_t flow_total(void);
+
 /* Takes over a connection to the port that the grant publishes. */
 void flow_accept(int fd, const struct grant *grant, const struct address *from);
 /* The same for one in the engine's network. For UDP, `fd` carries one sender's datagrams. */
