@@ -1,6 +1,7 @@
 #include "runtime/oci/view.h"
 
 #include <libgen.h>
+#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,10 +19,17 @@ static int restrict_mount(int mount, uint64_t flags)
 	return mount_setattr(mount, "", AT_EMPTY_PATH, &attributes, sizeof attributes);
 }
 
-/* Like the guest's, the copy leaves out what is mounted beneath the source. */
+/*
+ * The source was admitted as it is spelled, so a link that has appeared in it since is not
+ * followed. Like the guest's, the copy leaves out what is mounted beneath it.
+ */
 static int copy_mount(const char *source)
 {
-	autoclose int mount = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+	autoclose int fd = (int)syscall(SYS_openat2, AT_FDCWD, source, &how, sizeof how);
+	autoclose int mount =
+		fd < 0 ? -1
+		       : open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 
 	return mount < 0 || restrict_mount(mount, INERT) < 0 ? -1 : take_fd(&mount);
 }
