@@ -7,8 +7,8 @@
 #include "daemon/audit/head.h"
 #include "daemon/audit/reader.h"
 
-/* Both must last. */
-void forward_start(const char *folder, json_object *targets);
+/* `settings` is the array of targets. Both must last. */
+void forward_start(const char *folder, json_object *settings);
 /* There is a new signed head, whose record ends at this place. */
 void forward_offer(const char *line, struct head head, struct log_place end);
 /* Calls back once each target has the last head, or is failing. */

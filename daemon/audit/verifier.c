@@ -7,6 +7,21 @@
 #include "common/job.h"
 #include "daemon/audit/verify.h"
 
+static int open_folder(const char *path, struct reader *reader, struct verification *verification,
+		       struct error *err)
+{
+	if (reader_open(path, LOG_END, reader, err) < 0)
+		return -err->code;
+	if (reader->file_count == 0) {
+		error_set(err, EINVAL, "%s holds no audit log", path);
+		return error_hint(err, "name an export, or a copy of the folder audit/");
+	}
+
+	/* Without its own head, a folder can still be covered by one that was given. */
+	int result = verify_add_stored_head(verification, path, err);
+	return result == -ENOENT ? 0 : result;
+}
+
 /* The log is the job's descriptor, and "name" is its path. */
 static int verify(json_object *request, json_object *result, struct error *err)
 {
@@ -22,16 +37,10 @@ static int verify(json_object *request, json_object *result, struct error *err)
 	     verify_add_head(&verification, json_get(request, "head"), err) < 0))
 		return -err->code;
 
-	if (!S_ISDIR(status.st_mode)) {
+	if (!S_ISDIR(status.st_mode))
 		reader_open_stream(JOB_FIRST_FD, name, &reader);
-	} else if (reader_open(name, LOG_END, &reader, err) < 0) {
+	else if (open_folder(name, &reader, &verification, err) < 0)
 		return -err->code;
-	} else if (reader.file_count == 0) {
-		error_set(err, EINVAL, "%s holds no audit log", name);
-		return error_hint(err, "name an export, or a copy of the folder audit/");
-	} else if (verify_add_stored_head(&verification, name, err) < 0 && err->code != ENOENT) {
-		return -err->code;
-	}
 	return verify_log(&verification, &reader, result, err);
 }
 

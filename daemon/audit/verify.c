@@ -17,7 +17,8 @@ int verify_add_head(struct verification *verification, json_object *object, stru
 {
 	if (verification->head_count == VERIFY_MAX_HEADS)
 		abort();
-	object = json_get(object, "head") ?: object;
+	if (json_get(object, "head"))
+		object = json_get(object, "head");
 	if (!json_get(object, "signature")) {
 		error_set(err, EINVAL, "what was given as a head has no signature");
 		return error_hint(err, "give what this printed: sandboxctl audit head");
