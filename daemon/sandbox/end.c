@@ -193,10 +193,13 @@ static void on_released(struct work *work, const struct error *err)
 /* A shim does this itself, unless it was killed. */
 static int release(struct work *work, struct error *err)
 {
-	autoclose int folder = open(container_of(work, struct ending, work)->folder,
-				    O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	static const char *const shims_files[] = { FILE_SHIM, FILE_GRANTS, FILE_EXIT };
+	const char *path = container_of(work, struct ending, work)->folder;
+	autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	autojson json_object *note = NULL;
 
+	for (size_t i = 0; i < ARRAY_LEN(shims_files); i++)
+		recover_remove_drafts(path, shims_files[i]);
 	unlinkat(folder, HOME_SHIM_SOCKET, 0);
 	if (json_load_versioned(folder, FILE_SHIM, MIB, HANDOVER_VERSION, &note, err) < 0)
 		return 0;

@@ -94,8 +94,7 @@ static void finish_interrupted_apply(struct sandbox *sandbox)
 	worker_start(&repair->work, repair_project, on_project_repaired);
 }
 
-/* What was being written, to replace a file or to become a disk, when its writer died. */
-static void remove_drafts(const char *folder, const char *prefix)
+void recover_remove_drafts(const char *folder, const char *prefix)
 {
 	autodir DIR *listing = file_list(AT_FDCWD, folder);
 
@@ -137,7 +136,7 @@ static bool finish_removal(struct sandbox *sandbox)
 static void adopt(struct sandbox *sandbox)
 {
 	/* The shim may be writing the others. */
-	remove_drafts(sandbox->folder, FILE_SANDBOX);
+	recover_remove_drafts(sandbox->folder, FILE_SANDBOX);
 	shim_send(sandbox, message_new("supervise"), NULL, 0);
 	if (!json_get(audit_running(), sandbox->id))
 		audit_after(sandbox_audit_entry(sandbox, "adopt"), NULL, NULL);
@@ -148,7 +147,7 @@ static void recover_without_shim(struct sandbox *sandbox)
 	bool awaited = json_get(audit_running(), sandbox->id);
 
 	if (!sandbox->busy)
-		remove_drafts(sandbox->folder, "");
+		recover_remove_drafts(sandbox->folder, "");
 	if (load_stopped(sandbox)) {
 		/* It was being started again. */
 		if (awaited && audit_knows_running())
@@ -214,8 +213,8 @@ static void on_spool_drained(void *context UNUSED, const struct error *err UNUSE
 	autodir DIR *listing = file_list(AT_FDCWD, sandboxd.sandboxes);
 	uint8_t id[PLAN_ID_LENGTH / 2];
 
-	remove_drafts(volumes, "");
-	remove_drafts(sandboxd.home.state, KEY_FILE);
+	recover_remove_drafts(volumes, "");
+	recover_remove_drafts(sandboxd.home.state, KEY_FILE);
 	for (const struct dirent *entry; listing && (entry = file_next(listing));)
 		if (text_from_hex(entry->d_name, id, sizeof id))
 			recover_one(entry->d_name);

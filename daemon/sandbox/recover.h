@@ -5,3 +5,6 @@
 void recover_sandboxes(void (*recovered)(void));
 /* A sandbox has reported its state, or has ended. */
 void recover_note_progress(void);
+
+/* Removes what was to become a file with this prefix, and whose writer has died. It blocks. */
+void recover_remove_drafts(const char *folder, const char *prefix);

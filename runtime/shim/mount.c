@@ -17,10 +17,6 @@
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
 
-/* Of paths in one mount's "mount.write" records. After that, one record covers the whole mount. */
-#define WRITE_RECORD_BUDGET (16 * MIB)
-/* A record's own weight, beside its path. */
-#define RECORD_WEIGHT 384
 #define UNMOUNT_PATIENCE_MS 3000
 #define FIRST_DENIAL_PAUSE_MS 1000
 #define LONGEST_DENIAL_PAUSE_MS 3600000
@@ -43,7 +39,6 @@ struct mount {
 	struct link_fd stream;
 	struct watch control;
 	struct record record;
-	uint64_t recorded; /* of the budget */
 	bool was_read, covered;
 	uint64_t denials, denial_pause_ms, last_denial_record; /* `denials` are not yet recorded */
 	LIST_ENTRY(mount) entry;
@@ -213,29 +208,22 @@ static void answer(const struct mount *mount, enum broker_verdict verdict)
 	     MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* A container's root is its own to change, so one record covers it from the start. */
-static bool is_spent(const struct mount *mount)
-{
-	return mount->share.is_root || mount->recorded > WRITE_RECORD_BUDGET;
-}
-
 static void on_write_recorded(struct record *record, const struct error *err)
 {
 	struct mount *mount = container_of(record, struct mount, record);
 
 	if (err)
 		peer_notify(err->message, err->hint);
-	mount->covered = !err && is_spent(mount);
+	mount->covered = !err && mount->share.is_root;
 	answer(mount, err ? BROKER_NOT_NOW : decide(mount, true).allowed ? BROKER_YES : BROKER_NO);
 }
 
+/* A container's root is its own to change, so one record covers it from the start. */
 static void record_write(struct mount *mount, const char *relative)
 {
-	mount->recorded += RECORD_WEIGHT + strlen(mount->grant.source) + strlen(relative);
+	json_object *object = observed(mount, mount->share.is_root ? "." : relative);
 
-	bool spent = is_spent(mount);
-	json_object *object = observed(mount, spent ? "." : relative);
-	if (spent)
+	if (mount->share.is_root)
 		json_set_bool(object, "and_beneath", true);
 	record_before(&mount->record, "mount.write", object, on_write_recorded);
 }

@@ -122,6 +122,17 @@ def test_a_flood_is_all_recorded(node: Node) -> None:
     assert node.json("audit", "verify", "--json")["records"] > 30_000
 
 
+@pytest.mark.slow
+def test_no_write_hides_behind_a_flood_of_writes(node: Node, tmp_path: Path) -> None:
+    """Long paths make it some 18 MB of records."""
+    task = node.start("run", "--mount", f"{tmp_path}:/out:rw", "busybox", "sh", "-c",
+                      "cd /out; for i in $(seq 14); do d=$(printf %0250d $i); mkdir $d; cd $d; "
+                      "done; for i in $(seq 4500); do : >$i; done; : >/out/last")
+    assert task.wait() == 0
+    paths = {record["host"]["path"] for record in node.records("mount.write")}
+    assert len(paths) > 4500 and {str(path) for path in tmp_path.rglob("*")} == paths
+
+
 def test_a_neighbour_does_not_queue_behind_a_flood(node: Node) -> None:
     node.ok("shutdown")
     spool(node, *["flow"] * 500, name="loud")

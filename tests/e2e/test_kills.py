@@ -122,6 +122,7 @@ def at(*patterns: str) -> Callable[[str], bool]:
     ("kept", "daemon", ["renameat stopped.json"]),
     ("kept", "daemon", ["renameat removed.json", "fsync"]),
     ("task", "shim", ["pivot_root"]),
+    ("kept", "shim", ["renameat shim.json", "renameat shim.json"]),
     ("task", "vmm", ["execve qemu"]),
     ("task", "broker", ["execve sandbox-broker"]),
 ], ids=lambda value: value if isinstance(value, str) else value[-1])
