@@ -1,6 +1,5 @@
-sandboxd_library(backend
-  SOURCES backend/backend.c backend/qemu.c backend/qemu_command.c backend/qemu_jail.c
-  LINK jail plan)
+add_subdirectory(backend)
+add_subdirectory(host)
 
 file(GLOB net_sources CONFIGURE_DEPENDS shim/net/*.c)
 file(GLOB limits_sources CONFIGURE_DEPENDS shim/limits/*.c)

@@ -19,12 +19,14 @@ unit_tests(files files)
 unit_tests(broker broker_tables broker_relay)
 unit_tests(daemon chain)
 unit_tests(guest guest_dns)
+unit_tests(backend backend)
 unit_tests(vmm vmm_x86)
 
 # A test builds the fuzzer, with clang. This keeps it compiling, and shows it to the analysers.
 add_library(fuzz-vmm-devices OBJECT fuzz/vmm_devices.c)
 
 add_subdirectory(e2e/guest)
+add_subdirectory(e2e/machine)
 include(bench/decide.cmake)
 include(bench/audit.cmake)
 

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/cgroup.h"
+#include "common/json.h"
 #include "common/wire.h"
 #include "policy/plan.h"
 
@@ -32,31 +33,59 @@ struct machine_config {
 	const struct cgroup *cgroup;
 };
 
-/* The caller owns the descriptors. */
+/* The caller owns the descriptors, and reaps the VMM. */
 struct machine {
 	pid_t pid;
 	int pidfd;
 	int link;
 	int console;    /* the guest kernel's messages */
 	int complaints; /* the VMM's own */
+	struct machine_private *own;
 };
+
+#define MACHINE_NONE               \
+	{                          \
+		-1, -1, -1, -1, -1 \
+	}
+/* The VMM stopped a guest that misbehaved. Its complaint follows "the guest was stopped for". */
+#define MACHINE_EXIT_VIOLATION 3
 
 struct backend {
 	const char *name;
+	/* If this or `restore` fails, there is no machine, and nothing to release. */
 	int (*start)(const struct machine_config *config, struct machine *machine,
 		     struct error *err);
 	/* These two need no help from the guest or the VMM, and may be repeated. */
 	int (*pause)(struct machine *machine, struct error *err);
 	int (*resume)(struct machine *machine, struct error *err);
-	/* Nor does this, paused or not. The pidfd then reports the end. */
+	/*
+	 * Writes a snapshot (snapshot.h) to an empty file. Its parent is the last one that was
+	 * committed or restored, if any. It needs no help from the guest, but blocks on the VMM for
+	 * up to a minute, and a paused guest may run for a moment first.
+	 *
+	 * Whatever the result, the machine is then paused. On success all of its writes are in the
+	 * disks' files, to be copied before it resumes. Bytes in the link's socket are not saved.
+	 */
+	int (*snapshot)(struct machine *machine, int fd, struct error *err);
+	/*
+	 * Runs the newest of a chain of snapshots, whose files may be closed afterwards. The config
+	 * needs no kernel or init. A disk that the guest's driver is bound to must be as it was;
+	 * any other may differ. The guest's clocks and its randomness go on from where they were.
+	 */
+	int (*restore)(const struct machine_config *config, const int *snapshots, size_t count,
+		       struct machine *machine, struct error *err);
+	/* Needs no help either, paused or not. The pidfd then reports the end. */
 	void (*stop)(const struct machine *machine);
+	/* Describes the VMM's jail and devices. Needs only the config's paths, uid and `emulated`.
+	 */
+	void (*inventory)(const struct machine_config *config, json_object *component);
 };
 
-extern const struct backend backend_qemu;
+extern const struct backend backend_native, backend_qemu;
 
 const struct backend *backend_find(const char *name);
 
-/* For backends: what the host's kernel does to any VMM. */
-int machine_pause(struct machine *machine, struct error *err);
-int machine_resume(struct machine *machine, struct error *err);
-void machine_stop(const struct machine *machine);
+/* The last snapshot is safely stored, so the next may leave out what that one has. */
+void machine_commit_snapshot(struct machine *machine);
+/* Releases `own`. */
+void machine_free(struct machine *machine);

@@ -1,90 +1,135 @@
 #include "runtime/backend/qemu.h"
 
-#include <sys/socket.h>
-
 #include "common/file.h"
 #include "common/spawn.h"
-#include "runtime/jail/jail.h"
 
-struct pair {
-	int ours, theirs;
+struct launch {
+	struct qemu_command command;
+	struct buf fds;
 };
 
-static void close_pair(struct pair *pair)
+static void free_launch(struct launch *launch)
 {
-	close_fd(&pair->ours);
-	close_fd(&pair->theirs);
+	qemu_free_command(&launch->command);
+	buf_free(&launch->fds);
 }
 
-static int make_pair(struct pair *pair)
+static void become_qemu(const struct machine_config *config, const void *context, struct error *err)
 {
-	int ends[2];
+	const struct launch *launch = context;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return -1;
-	*pair = (struct pair){ ends[0], ends[1] };
-	return 0;
+	if (qemu_enter_jail(config, launch->command.origin, err) < 0)
+		return;
+	if (spawn_arrange((const void *)launch->fds.data, launch->fds.length / sizeof(int)) == 0)
+		execve(config->program, launch->command.args, (char *[]){ NULL });
+	error_sys(err, "cannot run %s", config->program);
 }
 
-_Noreturn static void become_qemu(const struct machine_config *config,
-				  const struct qemu_command *command, const struct buf *fds,
-				  int complaints)
+/* `state` and `memory` are -1 where the origin has none. */
+static int run(const struct machine_config *config, enum qemu_origin origin, int state, int memory,
+	       struct machine *machine, struct error *err)
 {
-	struct error err;
+	CLEANUP(machine_close_ends) struct machine_ends ends = MACHINE_NO_ENDS;
+	CLEANUP(free_launch) struct launch launch = { { origin } };
+	int saved[2];
 
-	/* Joining first means that every page of QEMU's counts against the sandbox. */
-	if (cgroup_join(config->cgroup, &err) == 0 && qemu_enter_jail(config, &err) == 0) {
-		if (spawn_arrange((const void *)fds->data, fds->length / sizeof(int)) == 0) {
-			complaints = STDERR_FILENO;
-			execve(config->program, command->args, (char *[]){ NULL });
-		}
-		error_sys(&err, "cannot run %s", config->program);
-	}
-	file_write_all(complaints, err.message, strlen(err.message));
-	_exit(EXIT_FAILURE);
+	if (machine_prepare(&backend_qemu, config, machine, &ends, err) < 0 ||
+	    qemu_build_command(config, &launch.command, err) < 0)
+		return -err->code;
+	if (pipe2(saved, O_CLOEXEC) < 0)
+		return error_sys(err, "cannot create a pipe for QEMU");
+	autoclose int to_save = saved[1];
+	machine->own->saved = saved[0];
+	if (file_set_blocking(saved[0], false) < 0)
+		return error_sys(err, "cannot create a pipe for QEMU");
+
+	/* Not even /dev/null comes from the host's tree. */
+	const int first[QEMU_FIRST_DISK_FD] = {
+		[QEMU_MEMORY_FD] = memory < 0 ? ends.complaints : memory,
+		[STDOUT_FILENO] = ends.complaints,
+		[STDERR_FILENO] = ends.complaints,
+		[QEMU_LINK_FD] = ends.link,
+		[QEMU_CONSOLE_FD] = ends.console,
+		[QEMU_CONTROL_FD] = ends.control,
+		[QEMU_SAVE_FD] = to_save,
+		[QEMU_LOAD_FD] = state < 0 ? ends.complaints : state,
+	};
+	buf_add(&launch.fds, first, sizeof first);
+	buf_add(&launch.fds, launch.command.disk_fds.data, launch.command.disk_fds.length);
+	if (launch.fds.length > SPAWN_MAX_FDS * sizeof(int))
+		return error_set(err, E2BIG, "the disks have too many files");
+	return machine_fork(config, machine, ends.complaints, become_qemu, &launch, err);
 }
 
 static int start(const struct machine_config *config, struct machine *machine, struct error *err)
 {
-	CLEANUP(qemu_free_command) struct qemu_command command = { 0 };
-	CLEANUP(close_pair)
-	struct pair link = { -1, -1 }, console = { -1, -1 }, complaints = { -1, -1 };
-	autobuf struct buf fds = { 0 };
+	return run(config, QEMU_BOOT, -1, -1, machine, err) < 0 ? machine_abandon(machine, err) : 0;
+}
 
-	if (qemu_build_command(config, &command, err) < 0)
+static int resume(struct machine *machine, struct error *err)
+{
+	/* With no patience, this cannot wait for QEMU. */
+	machine->own->deadline_ms = 0;
+	if (machine->own->held && qemu_send(machine, "cont", "", err) < 0)
+		return error_wrap(err, "cannot resume the guest");
+	machine->own->held = false;
+	return machine_continue(machine, err);
+}
+
+static int save(struct machine *machine, struct machine_saved *saved, struct error *err)
+{
+	/* If it is "live", QEMU lets go of the disks. */
+	autofree char *arguments =
+		xasprintf("\"filename\":\"/dev/fdset/%d\",\"live\":false", QEMU_SAVE_FD);
+
+	if (qemu_send(machine, "stop", "", err) < 0 || machine_continue(machine, err) < 0 ||
+	    qemu_call(machine, "xen-save-devices-state", arguments, &saved->state, err) < 0)
 		return -err->code;
-	if (make_pair(&link) < 0 || make_pair(&console) < 0 || make_pair(&complaints) < 0)
-		return error_sys(err, "cannot create the guest's console");
+	return qemu_locate_memory(machine, &saved->address, err);
+}
 
-	/* Room for a few frames spares the guest a stall and an interrupt whenever we lag. */
-	setsockopt(link.theirs, SOL_SOCKET, SO_SNDBUF, &(int){ 2 * WIRE_MAX_PAYLOAD }, sizeof(int));
+static int start_empty(const struct machine_config *config, const struct snapshot_chain *chain,
+		       struct machine *machine, uint64_t *address, struct error *err)
+{
+	bool flat = chain->trailers->flat;
+	autoclose int state = qemu_hold_bytes(&chain->state, err);
+	autoclose int memory = flat && state >= 0 ? machine_reopen_to_read(chain->fds[0], err) : -1;
 
-	/* Not even /dev/null comes from the host's tree. */
-	const int first[QEMU_FIRST_DISK_FD] = {
-		complaints.theirs,
-		complaints.theirs,
-		complaints.theirs,
-		[QEMU_LINK_FD] = link.theirs,
-		[QEMU_CONSOLE_FD] = console.theirs,
-	};
-	buf_add(&fds, first, sizeof first);
-	buf_add(&fds, command.disk_fds.data, command.disk_fds.length);
+	if (state < 0 || (flat && memory < 0) ||
+	    run(config, flat ? QEMU_RESTORE_MAPPED : QEMU_RESTORE, state, memory, machine, err) < 0)
+		return -err->code;
+	return qemu_locate_memory(machine, address, err);
+}
 
-	machine->pid = jail_fork(&machine->pidfd, err);
-	if (machine->pid < 0)
-		return machine->pid;
-	if (machine->pid == 0)
-		become_qemu(config, &command, &fds, complaints.theirs);
-	machine->link = take_fd(&link.ours);
-	machine->console = take_fd(&console.ours);
-	machine->complaints = take_fd(&complaints.ours);
-	return 0;
+static int load(struct machine *machine, const struct buf *state UNUSED, struct error *err)
+{
+	autofree char *arguments = xasprintf("\"uri\":\"fd:%d\"", QEMU_LOAD_FD);
+
+	if (qemu_send(machine, "migrate-incoming", arguments, err) < 0)
+		return -err->code;
+	return qemu_await_event(machine, "RESUME", err);
+}
+
+static const struct machine_steps steps = { false, save, start_empty, load };
+
+static int snapshot(struct machine *machine, int fd, struct error *err)
+{
+	return machine_snapshot(&steps, machine, fd, err);
+}
+
+static int restore(const struct machine_config *config, const int *snapshots, size_t count,
+		   struct machine *machine, struct error *err)
+{
+	return machine_restore(&backend_qemu, &steps, config, snapshots, count, machine, err);
 }
 
 const struct backend backend_qemu = {
 	.name = "qemu",
 	.start = start,
 	.pause = machine_pause,
-	.resume = machine_resume,
+	.resume = resume,
+	.snapshot = snapshot,
+	.restore = restore,
 	.stop = machine_stop,
+	.inventory = qemu_inventory,
 };

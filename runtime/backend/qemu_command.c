@@ -1,4 +1,4 @@
-/* The machine that QEMU is told to be. There is no monitor, so this is all that it ever is. */
+/* The machine that QEMU is told to be. Its monitor is used only to save and load this. */
 #include <inttypes.h>
 #include <libgen.h>
 #include <sys/mman.h>
@@ -6,13 +6,9 @@
 
 #include "common/file.h"
 #include "common/strv.h"
-#include "common/x86.h"
 #include "runtime/backend/qemu.h"
+#include "runtime/vmm/layout.h"
 
-/* Where the microvm machine puts its virtio transports when it has no ACPI. */
-#define MMIO_BASE 0xfeb00000U
-#define MMIO_SIZE 512U
-#define MMIO_FIRST_IRQ 5
 #define SECTOR 512
 
 /*
@@ -33,6 +29,15 @@ char *qemu_prefix(const char *program)
 	autofree char *copy = xstrdup(program);
 
 	return xstrdup(dirname(dirname(copy)));
+}
+
+int qemu_hold_bytes(const struct buf *bytes, struct error *err)
+{
+	autoclose int fd = memfd_create("bytes", MFD_CLOEXEC);
+
+	if (fd < 0 || file_write_all(fd, bytes->data, bytes->length) < 0)
+		return error_sys(err, "cannot make a file for QEMU");
+	return machine_reopen_to_read(fd, err);
 }
 
 /* Returns N such that QEMU can open the file as /dev/fdset/N. */
@@ -66,16 +71,11 @@ static int pass_extents(struct qemu_command *command, const struct machine_disk 
 			return error_sys(err, "cannot measure a disk");
 		buf_printf(&text, "RW %lld FLAT \"/dev/fdset/%d\" 0\n",
 			   (long long)status.st_size / SECTOR, number);
-		buf_printf(options, ",extents.%zu.locking=off", i);
+		buf_printf(options, ",extents.%zu.locking=off,extents.%zu.drop-cache=off", i, i);
 	}
 
-	autoclose int descriptor = memfd_create("extents", MFD_CLOEXEC);
-	autofree char *path = xasprintf("/proc/self/fd/%d", descriptor);
-	autoclose int read_only = -1;
-	if (descriptor < 0 || file_write_all(descriptor, text.data, text.length) < 0 ||
-	    (read_only = open(path, O_RDONLY | O_CLOEXEC)) < 0)
-		return error_sys(err, "cannot describe a disk");
-	return pass_file(command, read_only, err);
+	autoclose int descriptor = qemu_hold_bytes(&text, err);
+	return descriptor < 0 ? descriptor : pass_file(command, descriptor, err);
 }
 
 static int add_disk(struct qemu_command *command, int slot, const struct machine_config *config,
@@ -98,6 +98,9 @@ static int add_disk(struct qemu_command *command, int slot, const struct machine
 			   "file.driver=file,file.filename=/dev/fdset/%d,file.locking=off",
 			   disk->count == 1 ? "raw" : "vmdk", disk->writable ? "off" : "on",
 			   disk->durable ? "off" : "on", number);
+		/* After a restore, it would throw out the host's cache of files that others share.
+		 */
+		buf_add_text(&options, ",file.drop-cache=off");
 		/* The members of a group share its limits. */
 		buf_printf(&options,
 			   ",throttling.group=disks,throttling.iops-total=%" PRIu64
@@ -117,19 +120,35 @@ static void add_kernel(struct qemu_command *command, const struct machine_config
 {
 	autobuf struct buf line = { 0 };
 
-	/* A triple fault is the one way to stop that needs no device. */
-	buf_add_text(&line, "console=hvc0 quiet reboot=t panic=-1 no_timer_check");
-	/* The emulator shows the host's counter, and calibrating it against an emulated timer
-	 * fails. */
-	if (config->emulated)
-		buf_printf(&line, " tsc=reliable tsc_early_khz=%" PRIu64, x86_tsc_khz());
-	for (unsigned transport = 0; transport < 1 + WIRE_DISK_COUNT; transport++)
-		buf_printf(&line, " virtio_mmio.device=%u@%#x:%u", MMIO_SIZE,
-			   MMIO_BASE + transport * MMIO_SIZE, MMIO_FIRST_IRQ + transport);
-
+	machine_kernel_line(config, LAYOUT_BALLOON, &line);
 	OPTION(command, "-kernel", QEMU_KERNEL);
 	OPTION(command, "-initrd", QEMU_INIT);
 	OPTION(command, "-append", "%s", buf_text(&line));
+}
+
+/*
+ * A migration sends all of the memory unless its file is shared, and a restored guest's is not. The
+ * command that was made for Xen saves only the devices' state, without these two sections.
+ */
+static void add_monitor(struct qemu_command *command)
+{
+	OPTION(command, "-chardev", "socket,id=control,fd=%d", QEMU_CONTROL_FD);
+	OPTION(command, "-mon", "chardev=control,mode=control");
+	OPTION(command, "-add-fd", "fd=%d,set=%d", QEMU_SAVE_FD, QEMU_SAVE_FD);
+	OPTION(command, "-global", "migration.send-configuration=off");
+	OPTION(command, "-machine", "suppress-vmdesc=on");
+}
+
+/* The state comes in as a migration, once the memory is in place. */
+static void add_snapshot(struct qemu_command *command, const struct machine_config *config)
+{
+	OPTION(command, "-incoming", "defer");
+	if (command->origin != QEMU_RESTORE_MAPPED)
+		return;
+	OPTION(command, "-object",
+	       "memory-backend-file,id=memory,size=%" PRIu64 ",mem-path=/guest/memory,share=off",
+	       config->size.guest_memory);
+	OPTION(command, "-machine", "memory-backend=memory");
 }
 
 int qemu_build_command(const struct machine_config *config, struct qemu_command *command,
@@ -151,7 +170,8 @@ int qemu_build_command(const struct machine_config *config, struct qemu_command 
 	OPTION(command, "-smp", "%u", config->size.vcpus);
 	OPTION(command, "-m", "%" PRIu64 "M", config->size.guest_memory / MIB);
 	OPTION(command, "-global", "virtio-mmio.force-legacy=false");
-	add_kernel(command, config);
+	add_monitor(command);
+	(command->origin == QEMU_BOOT ? add_kernel : add_snapshot)(command, config);
 
 	OPTION(command, "-device", "virtio-serial-device,bus=virtio-mmio-bus.0,max_ports=2");
 	OPTION(command, "-chardev", "socket,id=console,fd=%d", QEMU_CONSOLE_FD);

@@ -1,11 +1,15 @@
 /* All that QEMU may see and do. The jail is entered before the exec, so its loader counts too. */
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
+#include "common/strv.h"
 #include "runtime/backend/qemu.h"
-#include "runtime/jail/jail.h"
+#include "runtime/jail/describe.h"
+#include "runtime/vmm/layout.h"
 
+#define TCG_MODULE "accel-tcg-x86_64.so"
 #define KVM_IOCTL_TYPE 0xae00
 #define NEW_NAMESPACES                                                                 \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
@@ -66,7 +70,7 @@ static const struct filter_rule syscalls[] = {
 	{ "clock_nanosleep" },
 	{ "gettimeofday" },
 	/* The files in the jail, all read-only */
-	{ "openat" },
+	{ "openat", .arg = { 2, SCMP_CMP_NE, O_RDWR } },
 	{ "access" },
 	{ "newfstatat" },
 	{ "fstat" },
@@ -103,7 +107,14 @@ static const struct filter_rule syscalls[] = {
 	{ "epoll_create1" },
 	{ "epoll_ctl" },
 	{ "epoll_wait" },
-	{ "ioctl", .arg = { 1, SCMP_CMP_MASKED_EQ, 0xff00, KVM_IOCTL_TYPE } },
+	{ "ioctl", .arg = { 1, SCMP_CMP_MASKED_EQ, 0xff00, KVM_IOCTL_TYPE }, "KVM_*" },
+	/*
+	 * Before 8.2, QEMU opens a memory file for writing even to map it privately, and other
+	 * guests map that file too. Nothing else is opened with just these flags. The result, zero,
+	 * is QEMU_MEMORY_FD, which can only be read.
+	 */
+	{ "openat", FILTER_PRETEND, { 2, SCMP_CMP_EQ, O_RDWR } },
+	{ "ftruncate", FILTER_PRETEND }, /* of QEMU_SAVE_FD */
 	/* What it probes for, and does without */
 	{ "ioctl", ENOTTY, { 1, SCMP_CMP_MASKED_EQ, 0xff00, 0x1200 } },
 	{ "ioctl", ENOTTY, { 1, SCMP_CMP_MASKED_EQ, 0xff00, 0x5400 } },
@@ -120,31 +131,77 @@ static const struct filter_rule syscalls[] = {
 	{ NULL },
 };
 
-int qemu_enter_jail(const struct machine_config *config, struct error *err)
+struct qemu_jail {
+	struct jail jail;
+	struct jail_path paths[10];
+	char *firmware, *modules;
+};
+
+static void free_jail(struct qemu_jail *made)
+{
+	free(made->firmware);
+	free(made->modules);
+}
+
+static void add_path(struct qemu_jail *made, struct jail_path path)
+{
+	made->paths[made->jail.path_count++] = path;
+}
+
+static void make_jail(const struct machine_config *config, enum qemu_origin origin,
+		      struct qemu_jail *made)
 {
 	const unsigned library = JAIL_EXECUTE | JAIL_OPTIONAL;
 	autofree char *prefix = qemu_prefix(config->program);
-	autofree char *firmware = xasprintf("%s/share/qemu", prefix);
-	autofree char *modules = xasprintf("%s/lib/qemu", prefix);
-	const struct jail_path paths[] = {
-		{ config->program, .flags = JAIL_EXECUTE },
-		{ "/lib64", .flags = library },
-		{ "/usr/lib64", .flags = library },
-		{ "/lib/x86_64-linux-gnu", .flags = library },
-		{ "/usr/lib/x86_64-linux-gnu", .flags = library },
-		{ modules, .flags = library },
-		{ firmware },
-		{ config->kernel.path, QEMU_KERNEL, .same_as = &config->kernel.fd },
-		{ config->init.path, QEMU_INIT, .same_as = &config->init.fd },
-		{ "/dev/kvm", .flags = JAIL_DEVICE },
-	};
-	const struct jail jail = {
-		.uid = config->uid,
-		.paths = paths,
-		/* An emulator's jail has no /dev/kvm. */
-		.path_count = ARRAY_LEN(paths) - (config->emulated ? 1 : 0),
-		.syscalls = syscalls,
-	};
 
-	return jail_enter(&jail, err);
+	made->jail =
+		(struct jail){ .uid = config->uid, .paths = made->paths, .syscalls = syscalls };
+	made->firmware = xasprintf("%s/share/qemu", prefix);
+	made->modules = xasprintf("%s/lib/qemu", prefix);
+	add_path(made, (struct jail_path){ config->program, .flags = JAIL_EXECUTE });
+	add_path(made, (struct jail_path){ "/lib64", .flags = library });
+	add_path(made, (struct jail_path){ "/usr/lib64", .flags = library });
+	add_path(made, (struct jail_path){ "/lib/x86_64-linux-gnu", .flags = library });
+	add_path(made, (struct jail_path){ "/usr/lib/x86_64-linux-gnu", .flags = library });
+	add_path(made, (struct jail_path){ made->modules, .flags = library });
+	add_path(made, (struct jail_path){ made->firmware });
+	if (origin == QEMU_BOOT) {
+		add_path(made, (struct jail_path){ config->kernel.path, QEMU_KERNEL,
+						   .same_as = &config->kernel.fd });
+		add_path(made, (struct jail_path){ config->init.path, QEMU_INIT,
+						   .same_as = &config->init.fd });
+	}
+	if (!config->emulated)
+		add_path(made, (struct jail_path){ "/dev/kvm", .flags = JAIL_DEVICE });
+}
+
+int qemu_enter_jail(const struct machine_config *config, enum qemu_origin origin, struct error *err)
+{
+	CLEANUP(free_jail) struct qemu_jail made = { 0 };
+
+	make_jail(config, origin, &made);
+	return jail_enter(&made.jail, err);
+}
+
+void qemu_inventory(const struct machine_config *config, json_object *component)
+{
+	/* What the microvm machine has of its own. With KVM, the kernel has the first four. */
+	static const char *const built_in[] = { "apic", "ioapic", "pic",     "pit",
+						"rtc",  "fw_cfg", "kvmvapic" };
+	CLEANUP(free_jail) struct qemu_jail made = { 0 };
+	autostrv char **devices = NULL, **modules = NULL;
+
+	make_jail(config, QEMU_BOOT, &made);
+	jail_describe(&made.jail, component);
+	for (unsigned slot = 0; slot < LAYOUT_BALLOON; slot++)
+		strv_add(&devices, layout_device_name(slot));
+	for (size_t i = 0; i < ARRAY_LEN(built_in); i++)
+		strv_add(&devices, built_in[i]);
+	json_set_strv(component, "guest_devices", devices);
+
+	/* Some builds keep the emulator in a module, and load it to see what it offers. */
+	strv_addf(&modules, "%s/" TCG_MODULE, made.modules);
+	strv_add(&modules, "/usr/lib/x86_64-linux-gnu/qemu/" TCG_MODULE);
+	strv_add(&modules, "/usr/lib64/qemu/" TCG_MODULE);
+	json_set_strv(component, "modules", modules);
 }

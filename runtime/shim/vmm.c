@@ -79,6 +79,8 @@ static struct outcome observe(struct cgroup_usage usage)
 	else if (vmm.status > 128)
 		error_set(&err, EIO, "the VMM died of signal %d (SIG%s)", vmm.status - 128,
 			  sigabbrev_np(vmm.status - 128) ?: "RT");
+	else if (vmm.status == MACHINE_EXIT_VIOLATION)
+		error_set(&err, EPROTO, "the guest was stopped for %s", complaint);
 	else if (vmm.status != 0)
 		error_set(&err, EIO, "the VMM failed with status %d%s%s", vmm.status,
 			  *complaint ? ": " : "", complaint);

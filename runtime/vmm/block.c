@@ -5,12 +5,13 @@
 
 /* A header and a status go with the data. */
 #define MAX_SEGMENTS (BLOCK_QUEUE_SIZE - 2)
-#define MAX_SEGMENT_BYTES (256 * KIB)
+#define MAX_SEGMENT_BYTES (128 * KIB)
 #define MAX_TRANSFER (MAX_SEGMENTS * MAX_SEGMENT_BYTES)
 #define MAX_DISCARD GIB
-#define NS_PER_SECOND UINT64_C(1000000000)
 /* How far ahead of its limits a guest may run. */
 #define BURST_NS (NS_PER_SECOND / 10)
+
+_Static_assert(BLOCK_QUEUE_SIZE == VIRTQ_MAX_SIZE, "any head has a request");
 
 /* What a chain asks for. Its data is `length` bytes of `parts`, from `start` on. */
 struct order {
@@ -151,7 +152,7 @@ static violation_t begin(struct block *block, const struct virtq_chain *chain)
 
 	if (chain->readable_bytes < sizeof(struct virtio_blk_outhdr) || chain->writable_bytes == 0)
 		return "a disk request with no header or no room for a status";
-	if (chain->head >= BLOCK_QUEUE_SIZE || block->requests[chain->head].block)
+	if (block->requests[chain->head].block)
 		return "reusing a descriptor that a disk still holds";
 
 	uint8_t result = parse(block, chain, &order);

@@ -4,7 +4,8 @@
 #include "runtime/vmm/virtio.h"
 
 #define BLOCK_SECTOR 512
-#define BLOCK_QUEUE_SIZE 128
+#define BLOCK_QUEUE_SIZE 256
+#define NS_PER_SECOND UINT64_C(1000000000)
 
 enum block_verb {
 	BLOCK_READ,

@@ -14,8 +14,6 @@
 #include "runtime/vmm/ring.h"
 #include "runtime/vmm/vm.h"
 
-#define NS_PER_MS 1000000
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct board board;
 static int wakeup, completions;
@@ -33,7 +31,7 @@ static uint64_t now_ns(void)
 	struct timespec now;
 
 	must(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now), "read the clock");
-	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 /*
@@ -131,13 +129,15 @@ static void on_shut_down(void)
 
 const struct vcpu_handlers devices_handlers = { on_access, on_shut_down };
 
-static int timeout_ms(uint64_t deadline)
+static void await(struct pollfd *fds, size_t count, uint64_t deadline)
 {
-	if (deadline == BOARD_NEVER || deadline == 0)
-		return deadline ? -1 : 0;
+	bool timed = deadline != 0 && deadline != BOARD_NEVER;
+	uint64_t left = timed ? deadline - MIN(deadline, now_ns()) : 0;
+	struct timespec timeout = { (time_t)(left / NS_PER_SECOND), (long)(left % NS_PER_SECOND) };
 
-	uint64_t left = deadline - MIN(deadline, now_ns());
-	return (int)MIN(howmany(left, NS_PER_MS), INT_MAX);
+	if (ppoll(fds, count, deadline == BOARD_NEVER ? NULL : &timeout, NULL) < 0 &&
+	    errno != EINTR)
+		must(-1, "wait for the devices");
 }
 
 void devices_run_until(int fd)
@@ -172,8 +172,7 @@ void devices_run_until(int fd)
 		uint64_t deadline = board_deadline(&board);
 		pthread_mutex_unlock(&lock);
 
-		if (poll(fds, ARRAY_LEN(fds), timeout_ms(deadline)) < 0 && errno != EINTR)
-			must(-1, "wait for the devices");
+		await(fds, ARRAY_LEN(fds), deadline);
 	}
 }
 

@@ -13,7 +13,7 @@ const struct filter_rule monitor_syscalls[] = {
 	/* Running */
 	IOCTL(KVM_RUN),
 	IOCTL(KVM_IRQ_LINE),
-	{ "poll" },
+	{ "ppoll" },
 	{ "read" },
 	{ "write" },
 	{ "readv" },
@@ -26,7 +26,6 @@ const struct filter_rule monitor_syscalls[] = {
 	/* Pausing */
 	{ "tgkill" },
 	{ "rt_sigreturn" },
-	{ "restart_syscall" },
 	/* Saving. Those that restore are used before the filter, and never again. */
 	IOCTL(KVM_GET_MP_STATE),
 	IOCTL(KVM_GET_REGS),

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import MIB, PATIENCE, Box
 
 # Options that name descriptors. The peer has empty disks, and consoles of its own.
-REPLACED = ("-add-fd", "-drive", "-chardev", "-kernel", "-initrd", "-append")
+REPLACED = ("-add-fd", "-drive", "-chardev", "-mon", "-kernel", "-initrd", "-append")
 SEND_BUFFER = 512 * 1024  # as sandboxd gives its own QEMU
 
 

@@ -186,7 +186,7 @@ TEST(bad_use_of_registers_is_a_violation)
 	assert_violation(rig_write(SLOT, VIRTIO_MMIO_DRIVER_FEATURES, 0), "after they were agreed");
 	assert_violation(rig_write(SLOT, VIRTIO_MMIO_STATUS, 1), "without a reset");
 	assert_null(rig_write(SLOT, VIRTIO_MMIO_QUEUE_READY, 0));
-	for (const uint32_t *size = (uint32_t[]){ 3, 256, 65536 + 8, 0 };; size++) {
+	for (const uint32_t *size = (uint32_t[]){ 3, 512, 65536 + 8, 0 };; size++) {
 		assert_violation(rig_write(SLOT, VIRTIO_MMIO_QUEUE_NUM, *size), "size");
 		if (*size == 0)
 			break;

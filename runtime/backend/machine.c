@@ -1,0 +1,214 @@
+#include "runtime/backend/machine.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "common/loop.h"
+#include "common/spawn.h"
+#include "common/x86.h"
+#include "runtime/jail/jail.h"
+#include "runtime/vmm/layout.h"
+
+/* A thread that is held up for longer is in the kernel, and stops on its way out. */
+#define PAUSE_PATIENCE_US 500000
+#define PAUSE_POLL_US 100
+#define COMPLAINT_SIZE 300
+
+/* Starting */
+
+static int make_pair(int *ours, int *theirs)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	*ours = ends[0];
+	*theirs = ends[1];
+	return 0;
+}
+
+int machine_prepare(const struct backend *backend, const struct machine_config *config,
+		    struct machine *machine, struct machine_ends *ends, struct error *err)
+{
+	*machine = (struct machine)MACHINE_NONE;
+	machine->own = xcalloc(1, sizeof *machine->own);
+	*machine->own = (struct machine_private){ -1, -1, .shape = machine_shape(backend, config) };
+	if (make_pair(&machine->link, &ends->link) < 0 ||
+	    make_pair(&machine->console, &ends->console) < 0 ||
+	    make_pair(&machine->complaints, &ends->complaints) < 0 ||
+	    make_pair(&machine->own->control, &ends->control) < 0)
+		return error_sys(err, "cannot create the guest's console");
+	/* Room for a few frames spares the guest a stall and an interrupt whenever we lag. */
+	setsockopt(ends->link, SOL_SOCKET, SO_SNDBUF, &(int){ 2 * WIRE_MAX_PAYLOAD }, sizeof(int));
+	machine_begin_exchange(machine);
+	return 0;
+}
+
+void machine_close_ends(struct machine_ends *ends)
+{
+	close_fd(&ends->link);
+	close_fd(&ends->console);
+	close_fd(&ends->complaints);
+	close_fd(&ends->control);
+}
+
+int machine_fork(const struct machine_config *config, struct machine *machine, int complaints,
+		 machine_becoming *become, const void *context, struct error *err)
+{
+	machine->pid = jail_fork(&machine->pidfd, err);
+	if (machine->pid != 0)
+		return MIN(machine->pid, 0);
+
+	/* It stays there whether or not `become` gets as far as arranging descriptors. */
+	dup2(complaints, STDERR_FILENO);
+	/* Joining first means that every page of the VMM's counts against the sandbox. */
+	if (cgroup_join(config->cgroup, err) == 0)
+		become(config, context, err);
+	file_write_all(STDERR_FILENO, err->message, strlen(err->message));
+	_exit(EXIT_FAILURE);
+}
+
+void machine_free(struct machine *machine)
+{
+	if (!machine->own)
+		return;
+	close_fd(&machine->own->control);
+	close_fd(&machine->own->saved);
+	buf_free(&machine->own->replies);
+	pages_free(&machine->own->pages);
+	free(take(machine->own));
+}
+
+int machine_abandon(struct machine *machine, struct error *err)
+{
+	char complaint[COMPLAINT_SIZE + 1] = "";
+
+	if (machine->pid > 0) {
+		machine_stop(machine);
+		if (spawn_wait(machine->pid) == 128 + SIGSYS)
+			error_set(err, EIO,
+				  "the VMM was killed for a system call that its jail forbids");
+		if (recv(machine->complaints, complaint, COMPLAINT_SIZE, MSG_DONTWAIT) > 0)
+			error_set(err, err->code, "%s: %.*s", err->message,
+				  (int)strcspn(complaint, "\n"), complaint);
+	}
+	close_fd(&machine->pidfd);
+	close_fd(&machine->link);
+	close_fd(&machine->console);
+	close_fd(&machine->complaints);
+	machine_free(machine);
+	machine->pid = -1;
+	return -err->code;
+}
+
+int machine_reopen_to_read(int fd, struct error *err)
+{
+	autofree char *path = xasprintf("/proc/self/fd/%d", fd);
+	int copy = open(path, O_RDONLY | O_CLOEXEC);
+
+	return copy < 0 ? error_sys(err, "cannot open a file again for the VMM") : copy;
+}
+
+void machine_kernel_line(const struct machine_config *config, unsigned slots, struct buf *line)
+{
+	/* A triple fault is the one way to stop that needs no device. */
+	buf_add_text(line, "console=hvc0 quiet reboot=t panic=-1 no_timer_check");
+	/* The emulator shows the host's counter, and calibrating it against an emulated timer
+	 * fails. */
+	if (config->emulated)
+		buf_printf(line, " tsc=reliable tsc_early_khz=%" PRIu64, x86_tsc_khz());
+	for (unsigned slot = 0; slot < slots; slot++)
+		buf_printf(line, " virtio_mmio.device=%u@%#x:%u", LAYOUT_MMIO_SIZE,
+			   LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE, LAYOUT_FIRST_IRQ + slot);
+}
+
+/* Talking to the VMM */
+
+void machine_begin_exchange(struct machine *machine)
+{
+	machine->own->deadline_ms = loop_now() + MACHINE_PATIENCE_MS;
+}
+
+static int await(struct machine *machine, short events, int other, struct error *err)
+{
+	struct pollfd fds[] = { { machine->own->control, events }, { other, POLLIN } };
+
+	for (uint64_t now; (now = loop_now()) < machine->own->deadline_ms;)
+		if (poll(fds, ARRAY_LEN(fds), (int)(machine->own->deadline_ms - now)) > 0)
+			return 0;
+	return error_set(err, ETIMEDOUT, "the VMM did not answer within %d seconds",
+			 MACHINE_PATIENCE_MS / 1000);
+}
+
+int machine_await(struct machine *machine, int other, struct error *err)
+{
+	return await(machine, POLLIN, other, err);
+}
+
+int machine_send(struct machine *machine, const void *data, size_t size, struct error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = send(machine->own->control, (const char *)data + done, size - done,
+				     MSG_DONTWAIT | MSG_NOSIGNAL);
+
+		if (count < 0 && errno != EAGAIN)
+			return error_set(err, EPIPE, "the VMM has ended");
+		if (count < 0 && await(machine, POLLOUT, -1, err) < 0)
+			return -err->code;
+		done += MAX(count, 0);
+	}
+	return 0;
+}
+
+int machine_receive(struct machine *machine, void *data, size_t size, struct error *err)
+{
+	for (size_t done = 0; done < size;) {
+		if (machine_await(machine, -1, err) < 0)
+			return -err->code;
+
+		ssize_t count =
+			recv(machine->own->control, (char *)data + done, size - done, MSG_DONTWAIT);
+		if (count == 0 || (count < 0 && errno != EAGAIN))
+			return error_set(err, EPIPE, "the VMM has ended");
+		done += MAX(count, 0);
+	}
+	return 0;
+}
+
+/* Signals */
+
+int machine_pause(struct machine *machine, struct error *err)
+{
+	siginfo_t info = { 0 };
+
+	if (pidfd_send_signal(machine->pidfd, SIGSTOP, NULL, 0) < 0)
+		return error_sys(err, "cannot pause the VMM");
+	for (int waited = 0; waited < PAUSE_PATIENCE_US; waited += PAUSE_POLL_US) {
+		if (waitid(P_PIDFD, machine->pidfd, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) <
+		    0)
+			return error_sys(err, "cannot pause the VMM");
+		if (info.si_pid && info.si_code != CLD_STOPPED)
+			return error_set(err, ESRCH, "cannot pause the VMM: it has ended");
+		if (info.si_pid)
+			break;
+		usleep(PAUSE_POLL_US);
+	}
+	return 0;
+}
+
+int machine_continue(struct machine *machine, struct error *err)
+{
+	if (pidfd_send_signal(machine->pidfd, SIGCONT, NULL, 0) < 0)
+		return error_sys(err, "cannot resume the VMM");
+	return 0;
+}
+
+void machine_stop(const struct machine *machine)
+{
+	pidfd_send_signal(machine->pidfd, SIGKILL, NULL, 0);
+}

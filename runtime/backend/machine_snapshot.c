@@ -1,0 +1,129 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "runtime/backend/machine.h"
+
+struct snapshot_shape machine_shape(const struct backend *backend,
+				    const struct machine_config *config)
+{
+	struct snapshot_shape shape = { "", config->size.guest_memory, config->size.vcpus,
+					config->emulated };
+
+	snprintf(shape.backend, sizeof shape.backend, "%s", backend->name);
+	return shape;
+}
+
+static void free_saved(struct machine_saved *saved)
+{
+	buf_free(&saved->state);
+	buf_free(&saved->log);
+}
+
+static int capture(const struct machine_steps *steps, struct machine *machine,
+		   struct machine_saved *saved, struct error *err)
+{
+	struct machine_private *own = machine->own;
+	struct error ignored;
+
+	if (!own->pages.changed)
+		pages_init(&own->pages, machine->pid, own->shape.memory, !steps->logs_writes);
+	own->held = true;
+	machine_begin_exchange(machine);
+	if (steps->save(machine, saved, err) < 0) {
+		machine_pause(machine, &ignored);
+		return -err->code;
+	}
+	own->pages.address = saved->address;
+	if (machine_pause(machine, err) < 0)
+		return -err->code;
+	return pages_find_changes(&own->pages, saved->log.length ? (void *)saved->log.data : NULL,
+				  err);
+}
+
+int machine_snapshot(const struct machine_steps *steps, struct machine *machine, int fd,
+		     struct error *err)
+{
+	struct machine_private *own = machine->own;
+	CLEANUP(free_saved) struct machine_saved saved = { 0 };
+	CLEANUP(snapshot_free_writer)
+	struct snapshot_writer writer = { fd, { own->shape, .parent = own->parent } };
+
+	own->latest = (struct snapshot_id){ 0 };
+	if (own->lost)
+		return error_set(err, EIO, "cannot take a snapshot: an earlier one broke off");
+	own->lost = capture(steps, machine, &saved, err) < 0;
+	if (own->lost)
+		return error_wrap(err, "cannot take a snapshot");
+
+	if (getrandom(&writer.trailer.id, sizeof writer.trailer.id, 0) != sizeof writer.trailer.id)
+		abort();
+	if (pages_save_changes(&own->pages, &writer, err) < 0 ||
+	    snapshot_finish(&writer, &saved.state, err) < 0)
+		return -err->code;
+	own->latest = writer.trailer.id;
+	return 0;
+}
+
+void machine_commit_snapshot(struct machine *machine)
+{
+	struct machine_private *own = machine->own;
+
+	if (!(own->latest.words[0] | own->latest.words[1]))
+		return;
+	own->parent = own->latest;
+	pages_forget_changes(&own->pages);
+}
+
+static char *describe_shape(const struct snapshot_shape *shape)
+{
+	return xasprintf("%s%s with %" PRIu64 " MiB and %u vCPU%s",
+			 shape->emulated ? "emulated " : "", shape->backend, shape->memory / MIB,
+			 shape->vcpus, shape->vcpus == 1 ? "" : "s");
+}
+
+static int check_chain(const struct snapshot_chain *chain, struct snapshot_shape shape,
+		       struct error *err)
+{
+	autofree char *saved = describe_shape(&chain->trailers->shape);
+	autofree char *wanted = describe_shape(&shape);
+
+	if (!snapshot_is_root(chain->trailers))
+		return error_set(err, EBADMSG, "the first snapshot's parent is missing");
+	if (memcmp(&chain->trailers->shape, &shape, sizeof shape) != 0)
+		return error_set(err, EINVAL, "the snapshot is of %s, and this machine is %s",
+				 saved, wanted);
+	return 0;
+}
+
+static int fill(const struct machine_steps *steps, const struct snapshot_chain *chain,
+		struct machine *machine, uint64_t address, struct error *err)
+{
+	struct machine_private *own = machine->own;
+
+	pages_init(&own->pages, machine->pid, own->shape.memory, !steps->logs_writes);
+	own->pages.address = address;
+	own->parent = chain->trailers[chain->count - 1].id;
+	if (snapshot_read_pages(chain, chain->trailers->flat ? 1 : 0, pages_load, &own->pages, err))
+		return -err->code;
+	machine_begin_exchange(machine);
+	return steps->load(machine, &chain->state, err);
+}
+
+int machine_restore(const struct backend *backend, const struct machine_steps *steps,
+		    const struct machine_config *config, const int *snapshots, size_t count,
+		    struct machine *machine, struct error *err)
+{
+	CLEANUP(snapshot_close_chain) struct snapshot_chain chain = { 0 };
+	uint64_t address;
+
+	*machine = (struct machine)MACHINE_NONE;
+	if (snapshot_open_chain(snapshots, count, &chain, err) < 0 ||
+	    check_chain(&chain, machine_shape(backend, config), err) < 0)
+		return error_wrap(err, "cannot restore");
+	if (steps->start_empty(config, &chain, machine, &address, err) == 0 &&
+	    fill(steps, &chain, machine, address, err) == 0)
+		return 0;
+	machine_abandon(machine, err);
+	return error_wrap(err, "cannot restore");
+}

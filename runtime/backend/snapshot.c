@@ -1,0 +1,269 @@
+#include "runtime/backend/snapshot.h"
+
+#include <sys/stat.h>
+
+#include "common/file.h"
+
+#define MAGIC "sbxdsnap"
+#define STEP_PAGES 64
+#define WRITE_SIZE (256 * KIB)
+
+/* Writing */
+
+static int flush(struct snapshot_writer *writer, struct error *err)
+{
+	struct buf *bytes = &writer->unwritten;
+
+	if (lseek(writer->fd, (off_t)writer->unwritten_at, SEEK_SET) < 0 ||
+	    file_write_all(writer->fd, bytes->data, bytes->length) < 0)
+		return error_sys(err, "cannot write the snapshot");
+	writer->unwritten_at += bytes->length;
+	buf_drop(bytes, bytes->length);
+	return 0;
+}
+
+static int put(struct snapshot_writer *writer, uint64_t offset, const void *data, size_t size,
+	       struct error *err)
+{
+	if (offset != writer->unwritten_at + writer->unwritten.length ||
+	    writer->unwritten.length >= WRITE_SIZE) {
+		if (flush(writer, err) < 0)
+			return -err->code;
+		writer->unwritten_at = offset;
+	}
+	buf_add(&writer->unwritten, data, size);
+	return 0;
+}
+
+static uint64_t pages_size(const struct snapshot_trailer *trailer)
+{
+	return trailer->flat ? trailer->shape.memory : trailer->page_count * SNAPSHOT_PAGE;
+}
+
+static void note_page(struct snapshot_writer *writer, uint32_t page)
+{
+	struct snapshot_run *runs = (void *)writer->runs.data;
+	uint64_t count = writer->trailer.run_count;
+
+	writer->trailer.page_count++;
+	if (count > 0 && runs[count - 1].first + runs[count - 1].count == page) {
+		runs[count - 1].count++;
+		return;
+	}
+	buf_add(&writer->runs, &(struct snapshot_run){ page, 1 }, sizeof *runs);
+	writer->trailer.run_count++;
+}
+
+int snapshot_add_pages(void *context, uint64_t first, uint64_t count, const void *pages,
+		       struct error *err)
+{
+	static const char zeros[SNAPSHOT_PAGE];
+	struct snapshot_writer *writer = context;
+	const struct snapshot_trailer *trailer = &writer->trailer;
+
+	for (uint64_t i = 0; i < count; i++) {
+		const char *page = (const char *)pages + i * SNAPSHOT_PAGE;
+		uint64_t place = trailer->flat ? first + i : trailer->page_count;
+
+		if (snapshot_is_root(trailer) && memcmp(page, zeros, sizeof zeros) == 0)
+			continue;
+		if (put(writer, place * SNAPSHOT_PAGE, page, SNAPSHOT_PAGE, err) < 0)
+			return -err->code;
+		note_page(writer, first + i);
+	}
+	return 0;
+}
+
+int snapshot_finish(struct snapshot_writer *writer, const struct buf *state, struct error *err)
+{
+	struct snapshot_trailer *trailer = &writer->trailer;
+
+	trailer->state_size = state->length;
+	trailer->version = SNAPSHOT_VERSION;
+	memcpy(trailer->magic, MAGIC, sizeof trailer->magic);
+	if (put(writer, pages_size(trailer), writer->runs.data, writer->runs.length, err) < 0)
+		return -err->code;
+	buf_add(&writer->unwritten, state->data, state->length);
+	buf_add(&writer->unwritten, trailer, sizeof *trailer);
+	return flush(writer, err);
+}
+
+void snapshot_free_writer(struct snapshot_writer *writer)
+{
+	buf_free(&writer->runs);
+	buf_free(&writer->unwritten);
+}
+
+/* Reading */
+
+static int damaged(struct error *err)
+{
+	return error_set(err, EBADMSG, "the snapshot is damaged");
+}
+
+static int get(int fd, uint64_t offset, void *data, size_t size, struct error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+
+		if (count <= 0)
+			return count < 0 ? error_sys(err, "cannot read the snapshot")
+					 : damaged(err);
+		done += count;
+	}
+	return 0;
+}
+
+static uint64_t state_offset(const struct snapshot_trailer *trailer)
+{
+	return pages_size(trailer) + trailer->run_count * sizeof(struct snapshot_run);
+}
+
+static int read_trailer(int fd, struct snapshot_trailer *trailer, struct error *err)
+{
+	const struct snapshot_shape *shape = &trailer->shape;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return error_sys(err, "cannot read the snapshot");
+
+	uint64_t size = status.st_size;
+	if (size >= sizeof *trailer &&
+	    get(fd, size - sizeof *trailer, trailer, sizeof *trailer, err))
+		return -err->code;
+	if (size < sizeof *trailer || memcmp(trailer->magic, MAGIC, sizeof trailer->magic) != 0)
+		return error_set(err, EBADMSG, "the file is not a snapshot, or is cut short");
+	if (trailer->version != SNAPSHOT_VERSION)
+		return error_set(err, EPROTONOSUPPORT,
+				 "the snapshot has version %u, and this release reads version %d",
+				 trailer->version, SNAPSHOT_VERSION);
+	/* In this order, no sum can overflow. */
+	if (shape->memory > SNAPSHOT_MAX_MEMORY || shape->memory % SNAPSHOT_PAGE != 0 ||
+	    shape->backend[sizeof shape->backend - 1] != '\0' ||
+	    trailer->page_count > shape->memory / SNAPSHOT_PAGE ||
+	    trailer->run_count > trailer->page_count || trailer->state_size > SNAPSHOT_MAX_STATE ||
+	    (trailer->flat && !snapshot_is_root(trailer)) ||
+	    size != state_offset(trailer) + trailer->state_size + sizeof *trailer)
+		return damaged(err);
+	return 0;
+}
+
+int snapshot_open_chain(const int *fds, size_t count, struct snapshot_chain *chain,
+			struct error *err)
+{
+	*chain = (struct snapshot_chain){ fds, count, xcalloc(count, sizeof *chain->trailers) };
+	if (count == 0)
+		return error_set(err, EINVAL, "no snapshot was given");
+	for (size_t i = 0; i < count; i++) {
+		struct snapshot_trailer *trailer = &chain->trailers[i];
+
+		if (read_trailer(fds[i], trailer, err) < 0)
+			return -err->code;
+		if (i > 0 &&
+		    (memcmp(&trailer->parent, &trailer[-1].id, sizeof trailer->id) != 0 ||
+		     memcmp(&trailer->shape, &trailer[-1].shape, sizeof trailer->shape) != 0))
+			return error_set(err, EBADMSG,
+					 "snapshot %zu of %zu does not follow the one before it",
+					 i + 1, count);
+	}
+
+	const struct snapshot_trailer *newest = &chain->trailers[count - 1];
+	if (get(fds[count - 1], state_offset(newest),
+		buf_reserve(&chain->state, newest->state_size), newest->state_size, err) < 0)
+		return -err->code;
+	buf_commit(&chain->state, newest->state_size);
+	return 0;
+}
+
+void snapshot_close_chain(struct snapshot_chain *chain)
+{
+	free(take(chain->trailers));
+	buf_free(&chain->state);
+}
+
+/* Some pages, and where their newest copy is. */
+struct piece {
+	uint32_t first, count, file;
+	uint32_t place; /* in pages */
+};
+
+/* Adds the pieces of one file that no newer file has. */
+static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *taken,
+		      struct buf *pieces, struct error *err)
+{
+	const struct snapshot_trailer *trailer = &chain->trailers[file];
+	autofree struct snapshot_run *runs = xcalloc(trailer->run_count, sizeof *runs);
+	uint64_t end = 0, stored = 0;
+
+	if (get(chain->fds[file], pages_size(trailer), runs, trailer->run_count * sizeof *runs,
+		err))
+		return -err->code;
+	for (const struct snapshot_run *run = runs; run < runs + trailer->run_count; run++) {
+		struct piece *last = NULL;
+
+		if (run->first < end)
+			return damaged(err);
+		end = (uint64_t)run->first + run->count;
+		if (end > trailer->shape.memory / SNAPSHOT_PAGE)
+			return damaged(err);
+		for (uint32_t page = run->first; page < end; page++, stored++) {
+			if (isset(taken, page)) {
+				last = NULL;
+			} else if (last && last->count < STEP_PAGES) {
+				last->count++;
+			} else {
+				last = (void *)buf_reserve(pieces, sizeof *last);
+				*last = (struct piece){ page, 1, file,
+							trailer->flat ? page : stored };
+				buf_commit(pieces, sizeof *last);
+			}
+			setbit(taken, page);
+		}
+	}
+	return stored == trailer->page_count ? 0 : damaged(err);
+}
+
+static int compare_pieces(const void *a, const void *b)
+{
+	return ((const struct piece *)a)->first < ((const struct piece *)b)->first ? -1 : 1;
+}
+
+int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snapshot_sink *sink,
+			void *context, struct error *err)
+{
+	autofree uint8_t *taken = xcalloc(1, chain->trailers->shape.memory / SNAPSHOT_PAGE / 8 + 1);
+	autofree void *pages = xreallocarray(NULL, STEP_PAGES, SNAPSHOT_PAGE);
+	autobuf struct buf list = { 0 };
+
+	for (size_t file = chain->count; file-- > oldest;)
+		if (add_pieces(chain, file, taken, &list, err) < 0)
+			return -err->code;
+
+	struct piece *pieces = (void *)list.data;
+	size_t count = list.length / sizeof *pieces;
+	if (count > 0)
+		qsort(pieces, count, sizeof *pieces, compare_pieces);
+	for (size_t i = 0; i < count; i++)
+		if (get(chain->fds[pieces[i].file], (uint64_t)pieces[i].place * SNAPSHOT_PAGE,
+			pages, (size_t)pieces[i].count * SNAPSHOT_PAGE, err) < 0 ||
+		    sink(context, pieces[i].first, pieces[i].count, pages, err) < 0)
+			return -err->code;
+	return 0;
+}
+
+int snapshot_merge(const int *fds, size_t count, bool flat, int out, struct error *err)
+{
+	CLEANUP(snapshot_close_chain) struct snapshot_chain chain = { 0 };
+	CLEANUP(snapshot_free_writer) struct snapshot_writer writer = { out };
+
+	if (snapshot_open_chain(fds, count, &chain, err) < 0)
+		return -err->code;
+	if (flat && !snapshot_is_root(chain.trailers))
+		return error_set(err, EBADMSG, "the first snapshot's parent is missing");
+	writer.trailer =
+		(struct snapshot_trailer){ chain.trailers->shape, chain.trailers[count - 1].id,
+					   chain.trailers->parent, .flat = flat };
+	if (snapshot_read_pages(&chain, 0, snapshot_add_pages, &writer, err) < 0)
+		return -err->code;
+	return snapshot_finish(&writer, &chain.state, err);
+}

@@ -1,0 +1,85 @@
+/*
+ * The file that a snapshot is. It holds the VMM's state, and the pages that differ from its
+ * parent's, or from zeros if it has none. A chain is a list of these, oldest first, each the parent
+ * of the next.
+ *
+ * A flat one has every page at its own offset, with holes for zeros, so that any number of guests
+ * can map it copy-on-write. It has no parent. A restore copies the pages of the others.
+ *
+ * A reader checks a file's structure, and not its contents: callers hash what they store.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+
+#define SNAPSHOT_VERSION 1
+#define SNAPSHOT_PAGE 4096
+#define SNAPSHOT_MAX_STATE (16 * MIB)
+#define SNAPSHOT_MAX_MEMORY (4096 * GIB)
+
+struct snapshot_id {
+	uint64_t words[2]; /* random; zero for none */
+};
+
+/* What can be restored only as it was saved. */
+struct snapshot_shape {
+	char backend[16];
+	uint64_t memory;
+	uint32_t vcpus, emulated;
+};
+
+/* The file is its pages, its runs, its state and then this: QEMU maps a file only from the start.
+ */
+struct snapshot_trailer {
+	struct snapshot_shape shape;
+	struct snapshot_id id, parent;
+	uint64_t page_count, run_count, state_size;
+	uint32_t flat, version;
+	char magic[8];
+};
+
+struct snapshot_run {
+	uint32_t first, count; /* pages, in rising order */
+};
+
+static inline bool snapshot_is_root(const struct snapshot_trailer *trailer)
+{
+	return !(trailer->parent.words[0] | trailer->parent.words[1]);
+}
+
+typedef int snapshot_sink(void *context, uint64_t first, uint64_t count, const void *pages,
+			  struct error *err);
+
+/* Writing. Fill in the shape, the ids and `flat`, add pages in rising order, and finish. */
+struct snapshot_writer {
+	int fd; /* an empty file */
+	struct snapshot_trailer trailer;
+	struct buf runs, unwritten;
+	uint64_t unwritten_at;
+};
+
+/* Its context is a struct snapshot_writer. */
+snapshot_sink snapshot_add_pages;
+int snapshot_finish(struct snapshot_writer *writer, const struct buf *state, struct error *err);
+void snapshot_free_writer(struct snapshot_writer *writer);
+
+/* Reading */
+struct snapshot_chain {
+	const int *fds;
+	size_t count;
+	struct snapshot_trailer *trailers;
+	struct buf state; /* the newest's */
+};
+
+/* -EBADMSG for a damaged file or a broken chain. The caller closes it either way. */
+int snapshot_open_chain(const int *fds, size_t count, struct snapshot_chain *chain,
+			struct error *err);
+void snapshot_close_chain(struct snapshot_chain *chain);
+
+/* Gives the newest copy of each page in the files from `oldest` on, in rising order. */
+int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snapshot_sink *sink,
+			void *context, struct error *err);
+
+/* Writes one file that stands for a whole chain, with the id of its newest. */
+int snapshot_merge(const int *fds, size_t count, bool flat, int out, struct error *err);
