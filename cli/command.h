@@ -30,7 +30,7 @@ extern const struct command command_policy_check, command_policy_explain, comman
 extern const struct command command_audit_show, command_audit_follow, command_audit_verify,
 	command_audit_head, command_audit_key, command_audit_export;
 extern const struct command command_stats, command_update, command_renew, command_metrics;
-extern const struct command command_setup, command_doctor, command_shutdown;
+extern const struct command command_setup, command_doctor, command_tcb, command_shutdown;
 
 extern const struct option_spec json_option[], list_options[];
 

@@ -34,23 +34,30 @@ static enum verdict check_settings(struct host *host, struct error *finding)
 
 static enum verdict check_isolation(struct host *host, struct error *finding)
 {
-	bool emulated;
-
-	if (host_choose_emulation(&host->settings, &emulated, finding) < 0)
-		return BAD;
-	if (!emulated)
+	if (host_check_kvm(finding) == 0)
 		return FOUND(GOOD, finding, "KVM");
+	if (!host->settings.allow_emulation) {
+		host_choose_vmm(&host->settings, &(struct host_vmm){ 0 }, finding);
+		return BAD;
+	}
 	error_wrap(finding, "emulated, which is not a security boundary");
 	return WEAK;
 }
 
-static enum verdict check_qemu(struct host *host, struct error *finding)
+static enum verdict check_backend(struct host *host, struct error *finding)
 {
-	autofree char *path = NULL;
+	CLEANUP(host_free_vmm) struct host_vmm vmm = { 0 };
+	struct host_settings settings = host->settings;
 
-	return host_find_qemu(&host->settings, &path, finding) < 0
-		       ? BAD
-		       : FOUND(GOOD, finding, "%s", path);
+	/* The lack of consent is the other check's to report. */
+	settings.allow_emulation = true;
+	if (host_choose_vmm(&settings, &vmm, finding) < 0)
+		return BAD;
+	error_set(finding, EIO, "%s: %s", vmm.backend, vmm.program);
+	if (vmm.emulated || settings.backend != HOST_AUTO || settings.native_passed)
+		return GOOD;
+	error_hint(finding, "to try the smaller native backend: sandboxctl setup");
+	return WEAK;
 }
 
 static enum verdict check_mke2fs(struct host *host UNUSED, struct error *finding)
@@ -154,7 +161,7 @@ static int doctor(const struct options *options, struct error *err)
 		enum verdict (*run)(struct host *host, struct error *finding);
 	} checks[] = {
 		{ "home", check_settings },   { "isolation", check_isolation },
-		{ "qemu", check_qemu },       { "mke2fs", check_mke2fs },
+		{ "backend", check_backend }, { "mke2fs", check_mke2fs },
 		{ "guest", check_guest },     { "namespaces", check_namespaces },
 		{ "cgroups", check_cgroups }, { "landlock", check_landlock },
 		{ "daemon", check_daemon },

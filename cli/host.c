@@ -1,5 +1,6 @@
 /* The commands that set this host up, and stop its daemon. */
 #include "common/host.h"
+#include "cli/backend.h"
 #include "cli/command.h"
 #include "cli/show.h"
 #include "images/reference.h"
@@ -28,8 +29,7 @@ static int setup(const struct options *options, struct error *err)
 	CLEANUP(host_free_settings) struct host_settings settings = { 0 };
 	const char *qemu = options_get(options, "qemu");
 	const char *registry = options_get(options, "registry");
-	autofree char *program = NULL;
-	bool emulated;
+	CLEANUP(host_free_vmm) struct host_vmm vmm = { 0 };
 
 	if (options_has(options, "allow-emulation") && options_has(options, "forbid-emulation"))
 		return error_set(err, EINVAL,
@@ -40,20 +40,20 @@ static int setup(const struct options *options, struct error *err)
 		return -err->code;
 	settings.allow_emulation |= options_has(options, "allow-emulation");
 	settings.allow_emulation &= !options_has(options, "forbid-emulation");
-	if (host_save_settings(&home, &settings, err) < 0)
+	if (backend_choose(options_get(options, "backend"), &settings, err) < 0 ||
+	    host_save_settings(&home, &settings, err) < 0)
 		return -err->code;
 
-	if (host_choose_emulation(&settings, &emulated, err) < 0) {
-		if (!options_has(options, "forbid-emulation"))
+	if (host_choose_vmm(&settings, &vmm, err) < 0) {
+		if (!vmm.emulated || !options_has(options, "forbid-emulation"))
 			return -err->code;
 		show_line("Emulation is forbidden, and there is no KVM here, so no sandbox will "
 			  "start.");
 		return EXIT_SUCCESS;
 	}
-	if (host_find_qemu(&settings, &program, err) < 0)
-		return -err->code;
-	show_line("Sandboxes will run in %s, %s.", program, emulated ? "emulated" : "with KVM");
-	if (emulated)
+	show_line("Sandboxes will run in %s, %s.", vmm.program,
+		  vmm.emulated ? "emulated" : "with KVM");
+	if (vmm.emulated)
 		puts("Emulation is several times slower, and is not a security boundary: QEMU does "
 		     "not\n"
 		     "promise to contain a hostile guest. Use it to try things out, not for code "
@@ -66,6 +66,7 @@ static const struct option_spec setup_options[] = {
 	{ "allow-emulation", 0, NULL,
 	  "Where there is no KVM, emulate; that is not a security boundary" },
 	{ "forbid-emulation", 0, NULL, "Withdraw that consent" },
+	{ "backend", 0, "auto|native|qemu", "By default: native if it passes a trial, else qemu" },
 	{ "qemu", 0, "PATH|auto", "Use this QEMU" },
 	{ "registry", 0, "HOST|none", "Pull from here when an image's name has no host" },
 	{ NULL },
@@ -76,7 +77,8 @@ const struct command command_setup = {
 	.arguments = "",
 	.summary = "Choose how guests run on this host",
 	.examples = "  sandboxctl setup\n"
-		    "  sandboxctl setup --allow-emulation\n",
+		    "  sandboxctl setup --allow-emulation\n"
+		    "  sandboxctl setup --backend qemu\n",
 	.options = { setup_options },
 	.run = setup,
 };

@@ -52,6 +52,7 @@ static const struct {
 	{ NULL, &command_audit_export },
 	{ "This host", &command_setup },
 	{ NULL, &command_doctor },
+	{ NULL, &command_tcb },
 	{ NULL, &command_shutdown },
 	/* clang-format on */
 };

@@ -6,11 +6,25 @@
 #define SETTINGS_VERSION 1
 #define SETTINGS "settings.json"
 
+static const char *const backends[] = {
+	[HOST_AUTO] = "auto", [HOST_NATIVE] = "native", [HOST_QEMU] = "qemu"
+};
+
+int host_parse_backend(const char *name, enum host_backend *backend, struct error *err)
+{
+	for (*backend = HOST_AUTO; *backend < ARRAY_LEN(backends); ++*backend)
+		if (streq(name, backends[*backend]))
+			return 0;
+	return error_set(err, EINVAL, "the backend is auto, native or qemu, not \"%s\"", name);
+}
+
 int host_load_settings(const struct home *home, struct host_settings *settings, struct error *err)
 {
 	static const struct json_key keys[] = {
 		{ "version", JSON_INT },
 		{ "allow_emulation", JSON_BOOL },
+		{ "backend", JSON_STRING },
+		{ "native_passed", JSON_BOOL },
 		{ "qemu", JSON_STRING },
 		{ "registry", JSON_STRING },
 		{ NULL },
@@ -19,7 +33,9 @@ int host_load_settings(const struct home *home, struct host_settings *settings, 
 	autojson json_object *stored = NULL;
 	int result = json_load_versioned(AT_FDCWD, path, MIB, SETTINGS_VERSION, &stored, err);
 
-	if (result == 0 && json_check_keys(stored, keys, JSON_REFUSE_UNKNOWN, err) < 0)
+	if (result == 0 && (json_check_keys(stored, keys, JSON_REFUSE_UNKNOWN, err) < 0 ||
+			    host_parse_backend(json_get_string(stored, "backend", "auto"),
+					       &settings->backend, err) < 0))
 		result = error_wrap(err, "%s", path);
 	if (result == -EINVAL)
 		return error_hint(
@@ -27,6 +43,7 @@ int host_load_settings(const struct home *home, struct host_settings *settings, 
 	if (result < 0 && result != -ENOENT)
 		return result;
 	settings->allow_emulation = json_get_bool(stored, "allow_emulation");
+	settings->native_passed = json_get_bool(stored, "native_passed");
 	settings->qemu = xstrdup(json_get_string(stored, "qemu", NULL));
 	settings->registry = xstrdup(json_get_string(stored, "registry", NULL));
 	return 0;
@@ -42,6 +59,8 @@ int host_save_settings(const struct home *home, const struct host_settings *sett
 		return folder;
 	json_set_int(stored, "version", SETTINGS_VERSION);
 	json_set_bool(stored, "allow_emulation", settings->allow_emulation);
+	json_set_string(stored, "backend", backends[settings->backend]);
+	json_set_bool(stored, "native_passed", settings->native_passed);
 	json_set_string(stored, "qemu", settings->qemu);
 	json_set_string(stored, "registry", settings->registry);
 	if (json_save(folder, SETTINGS, stored, FILE_DURABLE, err) < 0)
@@ -74,16 +93,30 @@ int host_check_kvm(struct error *err)
 	return 0;
 }
 
-int host_choose_emulation(const struct host_settings *settings, bool *emulated, struct error *err)
+int host_choose_vmm(const struct host_settings *settings, struct host_vmm *vmm, struct error *err)
 {
-	*emulated = host_check_kvm(err) < 0;
-	if (!*emulated || settings->allow_emulation)
+	*vmm = (struct host_vmm){ "qemu", .emulated = host_check_kvm(err) < 0 };
+	if (vmm->emulated && settings->backend == HOST_NATIVE) {
+		error_wrap(err, "the native backend needs KVM");
+		return error_hint(err, "%s; or run: sandboxctl setup --backend auto", err->hint);
+	}
+	if (!vmm->emulated && (settings->backend == HOST_NATIVE ||
+			       (settings->backend == HOST_AUTO && settings->native_passed))) {
+		*vmm = (struct host_vmm){ "native", home_installed(HOST_MONITOR) };
 		return 0;
+	}
+	if (!vmm->emulated || settings->allow_emulation)
+		return host_find_qemu(settings, &vmm->program, err);
 	error_wrap(err, "cannot use KVM");
 	return error_hint(err,
 			  "%s; or accept emulation, which is not a security boundary: "
 			  "sandboxctl setup --allow-emulation",
 			  err->hint);
+}
+
+void host_free_vmm(struct host_vmm *vmm)
+{
+	free(take(vmm->program));
 }
 
 static int find_program(const char *name, const char *package, char **path, struct error *err)

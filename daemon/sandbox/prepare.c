@@ -90,25 +90,24 @@ static int admit(struct preparation *preparation, struct error *err)
 static int choose_machine(struct preparation *preparation, struct error *err)
 {
 	CLEANUP(host_free_settings) struct host_settings settings = { 0 };
-	autofree char *program = NULL;
+	CLEANUP(host_free_vmm) struct host_vmm vmm = { 0 };
 	struct plan_size size;
-	bool emulated;
 
 	if (host_load_settings(&sandboxd.home, &settings, err) < 0 ||
-	    host_choose_emulation(&settings, &emulated, err) < 0 ||
-	    host_find_qemu(&settings, &program, err) < 0 ||
-	    (plan_fit_in_pod(&preparation->plan, &preparation->plan.policy.ceilings, emulated) &&
+	    host_choose_vmm(&settings, &vmm, err) < 0 ||
+	    (plan_fit_in_pod(&preparation->plan, &preparation->plan.policy.ceilings,
+			     vmm.emulated) &&
 	     admit(preparation, err) < 0) ||
-	    plan_size_machine(&preparation->plan.policy.ceilings, emulated, &size, err) < 0)
+	    plan_size_machine(&preparation->plan.policy.ceilings, vmm.emulated, &size, err) < 0)
 		return -err->code;
 
-	json_set_string(preparation->facts, "backend", "qemu");
-	json_set_bool(preparation->facts, "emulated", emulated);
+	json_set_string(preparation->facts, "backend", vmm.backend);
+	json_set_bool(preparation->facts, "emulated", vmm.emulated);
 	json_set_int(preparation->facts, "guest_memory", (int64_t)size.guest_memory);
 	json_set_int(preparation->facts, "vcpus", size.vcpus);
 	json_copy(preparation->machine, preparation->facts, "backend");
 	json_copy(preparation->machine, preparation->facts, "emulated");
-	json_set_string(preparation->machine, "program", program);
+	json_set_string(preparation->machine, "program", vmm.program);
 	json_set_int(preparation->machine, "uid", sandbox_uid(preparation->id));
 	return 0;
 }
