@@ -1,4 +1,4 @@
-"""Fixtures for the end-to-end tests. $SANDBOXD_BUILD chooses the build."""
+"""Fixtures for the end-to-end tests. $SANDBOXD_BUILD and $SANDBOXD_BACKEND choose what runs."""
 
 import os
 import shutil

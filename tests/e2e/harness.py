@@ -118,7 +118,8 @@ class Node:
             self.env["HOME"] = str(self.scratch)
             for folder in (self.scratch, self.reports):
                 os.chown(folder, uid, uid)
-        self.ok("setup", "--allow-emulation")
+        self.ok("setup", "--allow-emulation",
+                "--backend", os.environ.get("SANDBOXD_BACKEND", "auto"))
 
     def spawn(self, *command: Word, **options: Any) -> Process:
         """Starts any program in this node's environment, with pipes for its streams."""

@@ -76,6 +76,7 @@ def test_images(node: Node, tmp_path: Path) -> None:
 
 
 def test_doctor(node: Node, tmp_path: Path) -> None:
+    node.ok("setup", "--backend", "qemu")
     assert "qemu" in node.ok("doctor").lower()
     (tmp_path / "qemu").touch(0o755)
     node.ok("setup", "--qemu", tmp_path / "qemu")

@@ -54,7 +54,7 @@ def test_broken_or_missing_qemu(node: Node, tmp_path: Path) -> None:
     (tmp_path / "share/qemu").mkdir(parents=True)
     qemu.write_bytes(Path("/bin/false").read_bytes())
     qemu.chmod(0o755)
-    node.ok("setup", "--qemu", qemu)
+    node.ok("setup", "--backend", "qemu", "--qemu", qemu)
     node.run("true").refused("VMM failed", "doctor")
     qemu.unlink()
     node.run("true").refused("QEMU is not installed", str(qemu))

@@ -26,7 +26,8 @@ def check_jail(box: Box) -> None:
     root = Path(f"/proc/{pid}/root")
     for absent in ("etc", "home", "proc", "sys", "tmp", "run", "var", "bin/sh", "usr/bin/sh"):
         assert not os.path.lexists(root / absent)
-    assert [path.name for path in root.glob("dev/*")] == ([] if facts["emulated"] else ["kvm"])
+    assert [path.name for path in root.glob("dev/*")] == (
+        ["kvm"] if facts["backend"] == "qemu" and not facts["emulated"] else [])
     for mount in Path(f"/proc/{pid}/mountinfo").read_text().splitlines():
         point, options = mount.split()[4:6]
         assert point == "/dev/kvm" or {"ro", "nosuid"} <= set(options.split(",")), mount

@@ -1,0 +1,57 @@
+"""The product on each backend with KVM. Without KVM here, the lab runs the tests."""
+
+import os
+import re
+import shlex
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from archives import BUILD
+from bundles import Container
+from harness import Node
+from machines import has_kvm, run_shell
+from roots import REPOSITORY
+
+# Between them, these use every device: tasks, exec, terminals, disks, mounts, flows and engines.
+WIDE = ["test_run", "test_lifecycle", "test_volumes", "test_copy", "test_jail", "test_mounts",
+        "test_runtime", "test_native"]
+
+
+@pytest.mark.skipif(has_kvm(), reason="this host has KVM")
+def test_native_is_refused_without_kvm(shared_node: Node) -> None:
+    before = (shared_node.home / "settings.json").read_text()
+    shared_node.ctl("setup", "--backend", "native").refused("native", "vmx or svm")
+    assert (shared_node.home / "settings.json").read_text() == before
+
+
+@pytest.mark.root
+@pytest.mark.skipif(not has_kvm(), reason="needs KVM; the slow tests run it in the lab")
+def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root: Path,
+                                                       tmp_path: Path) -> None:
+    node.ok("setup", "--backend", "native")
+    with closing(Container(node, node.build / "bin/sandbox-runtime", tmp_path,
+                           busybox_root)) as container:
+        powers = ["CAP_MKNOD", "CAP_SYS_RAWIO"]
+        container.shell("mknod /dev/mem c 1 1; devmem 0xfeb00070 32 1; sleep 100", capabilities={
+            "bounding": powers, "effective": powers, "permitted": powers})
+        container.run().refused("the guest was stopped for clearing a bit of a device's status")
+    [record] = node.records("exit")
+    assert "clearing a bit" in record["host"]["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.plain
+@pytest.mark.timeout(3600)
+@pytest.mark.skipif("SANDBOXD_BACKEND" in os.environ, reason="this is the inner run")
+@pytest.mark.parametrize("backend", ["native", "qemu"])
+@pytest.mark.parametrize("module", WIDE)
+def test_the_same_tests_pass_with_kvm(backend: str, module: str) -> None:
+    output = run_shell(f"""
+        section tests
+        cd {shlex.quote(str(REPOSITORY))}
+        SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend} \
+            /usr/bin/python3 -m pytest -q -p no:cacheprovider -m 'not slow' tests/e2e/{module}.py
+    """, needs_kvm=True, seconds=3500)["tests"]
+    assert re.search(r"^\d+ passed", output, re.M), output
