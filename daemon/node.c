@@ -168,7 +168,8 @@ int node_admit_engine(struct plan *plan, struct error *err)
 		return -err->code;
 	node_policy_narrow(node, &plan->engine.terms);
 	plan->sealed |= plan->engine.terms.sealed;
-	if (policy_admit_engine_path(node, plan->engine.root, false, err) < 0 ||
+	/* Mount points are made in a live root, even in one that the guest may only read. */
+	if (policy_admit_engine_path(node, plan->engine.root, plan_has_live_root(plan), err) < 0 ||
 	    (plan_has_live_root(plan) && policy_admit_image(node, NULL, err) < 0))
 		return error_wrap(err, "the container's root");
 

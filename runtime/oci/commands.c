@@ -109,6 +109,8 @@ static int read_resources(const struct options *options, json_object **resources
 		return error_sys(err, "cannot read the resources");
 	else if (json_parse(text.data, text.length, resources, err) < 0)
 		return error_wrap(err, "the resources");
+	if (fields_check(*resources, "linux.resources.", err) < 0)
+		return -err->code;
 
 	for (size_t i = 0; i < ARRAY_LEN(flags); i++) {
 		const char *value = options_get(options, flags[i][0]);
@@ -124,7 +126,22 @@ static int read_resources(const struct options *options, json_object **resources
 				     ?: json_set_object(*resources, flags[i][1]),
 			     flags[i][2], (int64_t)number);
 	}
-	return fields_check(*resources, "linux.resources.", err);
+	return 0;
+}
+
+/* An engine sends only what has changed, but a quota means nothing without its period. */
+static bool complete_cpu(const struct container *container, json_object *resources)
+{
+	static const char *const keys[] = { "quota", "period" };
+	json_object *cpu = json_get(resources, "cpu");
+
+	if (!json_get_int(cpu, "quota", 0) && !json_get_int(cpu, "period", 0))
+		return false;
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+		if (json_get_int(cpu, keys[i], 0) == 0)
+			json_copy(cpu, json_get(container->state, "cpu"), keys[i]);
+	json_copy(container->state, resources, "cpu");
+	return true;
 }
 
 /* Through the daemon, which admits and records it. */
@@ -156,8 +173,12 @@ int command_update(struct invocation *call, struct error *err)
 	autojson json_object *resources = NULL;
 	autoclose int stand_in = container_open_stand_in(container, err);
 
-	if (stand_in < 0 || read_resources(&call->own, &resources, err) < 0 ||
-	    (container_sandbox(container) && update_ceilings(container, resources, err) < 0))
+	if (stand_in < 0 || read_resources(&call->own, &resources, err) < 0)
+		return -err->code;
+
+	bool cpu_changes = complete_cpu(container, resources);
+	if ((container_sandbox(container) && update_ceilings(container, resources, err) < 0) ||
+	    (cpu_changes && container_save(container, err) < 0))
 		return -err->code;
 	return resources_apply(&cgroup, resources, err);
 }

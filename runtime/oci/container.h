@@ -9,7 +9,7 @@ struct container {
 	char *folder;
 	/*
 	 * From the start: "bundle", "rootfs", "created", "home", "cgroups", and from config.json
-	 * "annotations", "hooks" and "process". Once it is admitted, unless it is a pause
+	 * "annotations", "hooks", "process" and "cpu". Once it is admitted, unless it is a pause
 	 * container: "sandbox", its folder in the daemon's state, and "uid". Once the stand-in
 	 * runs: "pid" and "pid_start". "stage" is "creating", "created" or "running".
 	 */

@@ -75,9 +75,8 @@ static int note_intent(struct creation *creation, struct error *err)
 		return -err->code;
 
 	/* Its limits would be overwritten, and deleting this container would remove it. */
-	autostrv char **members = resources_members(&creation->stand_in.cgroup);
-	if (members)
-		return error_set(err, EBUSY, "the cgroup %s has processes in it already",
+	if (resources_in_use(&creation->stand_in.cgroup))
+		return error_set(err, EBUSY, "the cgroup %s has processes or cgroups in it already",
 				 plan->engine.cgroup);
 	container_set_cgroup(container, &creation->stand_in.cgroup);
 	json_set_string(container->state, "bundle", creation->bundle.path);
@@ -86,6 +85,8 @@ static int note_intent(struct creation *creation, struct error *err)
 	json_set_string(container->state, "home", strv_get_env(environment, "SANDBOXD_HOME"));
 	for (size_t i = 0; i < ARRAY_LEN(kept); i++)
 		json_copy(container->state, creation->bundle.config, kept[i]);
+	json_copy(container->state,
+		  json_get(json_get(creation->bundle.config, "linux"), "resources"), "cpu");
 	return container_save(container, err);
 }
 

@@ -122,6 +122,20 @@ static int apply_option(json_object *process, const struct option_use *use, stru
 	return 0;
 }
 
+/* What holds for the container holds for an exec that says nothing of it. */
+static int load_process(const struct container *container, const char *file, json_object **process,
+			struct error *err)
+{
+	static const char *const inherited[] = { "capabilities", "rlimits", "oomScoreAdj" };
+
+	if (json_load(AT_FDCWD, file, OCI_MAX_FILE, process, err) < 0)
+		return -err->code;
+	for (size_t i = 0; i < ARRAY_LEN(inherited); i++)
+		if (!json_get(*process, inherited[i]))
+			json_copy(*process, json_get(container->state, "process"), inherited[i]);
+	return 0;
+}
+
 static int read_process(const struct invocation *call, json_object **process, struct error *err)
 {
 	const struct options *options = &call->own;
@@ -129,7 +143,7 @@ static int read_process(const struct invocation *call, json_object **process, st
 	char *const *args = options->args + 1;
 
 	if (file)
-		return json_load(AT_FDCWD, file, OCI_MAX_FILE, process, err);
+		return load_process(&call->container, file, process, err);
 	args += *args && streq(*args, "--");
 	if (!*args)
 		return error_set(err, EINVAL, "exec needs a command, or --process");

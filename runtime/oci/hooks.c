@@ -9,6 +9,7 @@
 #include "common/session.h"
 #include "common/spawn.h"
 #include "common/strv.h"
+#include "runtime/oci/log.h"
 
 #define QUOTE_LIMIT 600
 
@@ -103,10 +104,15 @@ static int run_one(json_object *hook, json_object *state, hook_launcher *launch,
 int hooks_launch(json_object *hooks, const char *stage, json_object *state, hook_launcher *launch,
 		 const void *context, struct error *err)
 {
-	JSON_FOREACH(hook, json_get(hooks, stage))
-		if (run_one(hook.value, state, launch, context, err) < 0)
-			return error_wrap(err, "error running %s hook #%zu (%s)", stage,
-					  hook.next - 1, json_get_string(hook.value, "path", ""));
+	JSON_FOREACH(hook, json_get(hooks, stage)) {
+		if (run_one(hook.value, state, launch, context, err) == 0)
+			continue;
+		error_wrap(err, "error running %s hook #%zu (%s)", stage, hook.next - 1,
+			   json_get_string(hook.value, "path", ""));
+		if (!streq(stage, "poststop"))
+			return -err->code;
+		log_entry("warning", err);
+	}
 	return 0;
 }
 

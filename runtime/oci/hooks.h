@@ -11,7 +11,10 @@ typedef int hook_launcher(json_object *hook, const void *context);
 
 /* `hooks` is the whole "hooks" object, or NULL. */
 int hooks_check(json_object *hooks, struct error *err);
-/* Runs a stage's hooks on the host, each with `state` as its input, until one fails. */
+/*
+ * Runs a stage's hooks on the host, each with `state` as its input, until one fails. Each poststop
+ * hook has its own cleaning up to do, so the failure of one is only logged.
+ */
 int hooks_run(json_object *hooks, const char *stage, json_object *state, struct error *err);
 /* The same by some other means. */
 int hooks_launch(json_object *hooks, const char *stage, json_object *state, hook_launcher *launch,

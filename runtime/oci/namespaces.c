@@ -46,17 +46,28 @@ static int refuse_hosts(const struct namespace_kind *kind, struct error *err)
 			       "--pid=host or hostNetwork");
 }
 
-static int check_joined(const struct namespace_kind *kind, const char *path, struct error *err)
+/* An engine that runs as a service may have been given namespaces of its own, so init's count too.
+ */
+static bool is_hosts(const struct namespace_kind *kind, const struct stat *joined)
 {
 	autofree char *own_path = xasprintf("/proc/self/ns/%s", kind->file);
+	autofree char *init_path = xasprintf("/proc/1/ns/%s", kind->file);
+	struct stat status;
+
+	return stat(own_path, &status) < 0 || status.st_ino == joined->st_ino ||
+	       (stat(init_path, &status) == 0 && status.st_ino == joined->st_ino);
+}
+
+static int check_joined(const struct namespace_kind *kind, const char *path, struct error *err)
+{
 	autoclose int fd = open_namespace(path);
-	struct stat own, joined;
+	struct stat joined;
 
 	if (fd < 0 || fstat(fd, &joined) < 0 ||
 	    ioctl(fd, NS_GET_NSTYPE) != (kind->flag ?: CLONE_NEWTIME))
 		return error_set(err, EINVAL, "linux.namespaces: %s is not a %s namespace", path,
 				 kind->name);
-	if (kind->required && (stat(own_path, &own) < 0 || own.st_ino == joined.st_ino))
+	if (kind->required && is_hosts(kind, &joined))
 		return refuse_hosts(kind, err);
 	if (kind->joinable)
 		return 0;

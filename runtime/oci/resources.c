@@ -84,6 +84,19 @@ char **resources_members(const struct cgroup *cgroup)
 	return pids;
 }
 
+bool resources_in_use(const struct cgroup *cgroup)
+{
+	STRV_FOREACH(folder, cgroup->folders) {
+		autofree char *members = read_line(*folder, "cgroup.procs");
+		struct stat status;
+
+		/* A folder has a link from each folder in it, beside its own two. */
+		if (*members || (stat(*folder, &status) == 0 && status.st_nlink > 2))
+			return true;
+	}
+	return false;
+}
+
 static int set(const char *folder, const char *name, const char *value, struct error *err)
 {
 	autofree char *path = xasprintf("%s/%s", folder ?: "(no such controller)", name);

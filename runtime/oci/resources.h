@@ -17,5 +17,7 @@ int resources_make_cgroup(const struct cgroup *cgroup, struct error *err);
 /* Every folder that the container's cgroup may come to have, for cgroup_remove. */
 char **resources_folders(const struct cgroup *cgroup);
 int resources_apply(const struct cgroup *cgroup, json_object *resources, struct error *err);
+/* Whether it has processes in it, or cgroups beneath it, under any controller. */
+bool resources_in_use(const struct cgroup *cgroup);
 /* The pids in the cgroup, as text. */
 char **resources_members(const struct cgroup *cgroup);

@@ -62,8 +62,9 @@ def test_a_failure_stops_the_container(container: Container, stage: str, script:
 @ours_only
 def test_poststop_only_warns(container: Container, tmp_path: Path) -> None:
     container.config["annotations"] = {"io.kubernetes.cri.container-type": "sandbox"}
-    container.config["hooks"] = {"poststop": hook("exit 3")}
+    container.config["hooks"] = {"poststop": hook("exit 3") + hook(f": >{tmp_path}/next")}
     container.start()
     log = tmp_path / "log.json"
     finish(container.spawn("--log", log, "--log-format=json", "delete", "-f", container.id)).ok()
     assert json.loads(log.read_text())["level"] == "warning"
+    assert (tmp_path / "next").exists()
