@@ -6,6 +6,7 @@
 
 #include "common/home.h"
 #include "common/spawn.h"
+#include "common/wire_net.h"
 #include "runtime/backend/backend.h"
 #include "runtime/backend/snapshot.h"
 #include "runtime/host/verbs.h"
@@ -80,20 +81,19 @@ static int expect(const struct machine *machine, enum wire_type type, struct err
 					 : error_set(err, EPROTO, "the guest spoke out of turn");
 }
 
-/* With no task, init must fork and fail to do this, and that shows that the guest works. */
+/* Init tries to connect to a port that nothing listens on, and says that it was refused. */
 static int converse(const struct machine *machine, struct error *err)
 {
+	static uint32_t next_id = WIRE_FIRST_INBOUND;
 	const struct {
 		struct wire_header header;
-		struct wire_share share;
-		char path[4];
-	} frame = { { WIRE_UNMOUNT, .length = sizeof frame.share + sizeof frame.path },
-		    { WIRE_FIRST_SHARE },
-		    "/no" };
+		struct wire_inbound inbound;
+	} frame = { { WIRE_FLOW_IN, .id = next_id++, .length = sizeof frame.inbound },
+		    { .port = 1, .protocol = IPPROTO_TCP } };
 
 	if (file_write_all(machine->link, &frame, sizeof frame) < 0)
 		return explain_end(machine, err);
-	return expect(machine, WIRE_MOUNTED, err);
+	return expect(machine, WIRE_FLOW_RESET, err);
 }
 
 static int boot(struct trial *trial, struct error *err)

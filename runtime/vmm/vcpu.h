@@ -10,7 +10,7 @@ struct vcpu_handlers {
 };
 
 /* They start paused. */
-void vcpu_create_all(int kvm, unsigned count, const struct vcpu_handlers *handlers);
+void vcpu_create_all(int kvm, unsigned count, const struct vcpu_handlers *given);
 int vcpu_fd(unsigned index);
 
 /* Returns once each is between two instructions, with no access to a device half done. */

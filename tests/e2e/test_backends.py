@@ -65,6 +65,7 @@ MAIN = """
     changes: snapshot b
     commit
     resume
+    ask calm
     ask fill 0 1 999
     stop
 

@@ -1,4 +1,4 @@
-"""The KVM path, with cgroup v2, inside the lab. One boot of the lab serves every test."""
+"""Both backends on KVM, with cgroup v2, inside the lab. One boot of it serves every test."""
 
 import json
 import shlex
@@ -21,6 +21,8 @@ trap '[ $? = 0 ] || dmesg | tail -n 8' EXIT
 
 "$repository/packaging/busybox-root" /run/root
 sandboxctl image import /run/root busybox
+section setup
+sandboxctl setup
 section task
 echo in | sandboxctl run -i --memory 256M busybox sh -c 'cat; uname -r; exit 3' || echo "status $?"
 section node
@@ -37,6 +39,10 @@ sandboxctl rm -f dev >/dev/null
 sandboxctl shutdown
 
 echo 2 >/proc/sys/kernel/io_uring_disabled
+section refused
+sandboxctl run --memory 256M busybox true || true
+section plain-setup
+sandboxctl setup
 section plain-task
 sandboxctl run --memory 256M busybox echo recorded
 section plain-node
@@ -80,5 +86,12 @@ def test_audit_log_with_and_without_io_uring(seen: dict[str, str]) -> None:
     assert json.loads(seen["plain-node"])["audit_writes"] == "write"
     assert seen["plain-task"] == "recorded\n" and seen["verify"].startswith("ok")
     records = map(json.loads, seen["audit"].splitlines())
-    assert [record["host"]["emulated"] for record in records
-            if record["kind"] == "launch"] == [False] * 3
+    assert [(record["host"]["backend"], record["host"]["emulated"]) for record in records
+            if record["kind"] == "launch"] == [("native", False)] * 3 + [("qemu", False)]
+
+
+def test_setup_chooses_native_only_if_it_works(seen: dict[str, str]) -> None:
+    assert "restored them" in seen["setup"] and "sandbox-vmm, with KVM" in seen["setup"]
+    assert "cannot use io_uring" in seen["refused"]
+    assert "the boot failed: the guest ended: cannot use io_uring" in seen["plain-setup"]
+    assert "qemu-system-x86_64, with KVM" in seen["plain-setup"]

@@ -1,8 +1,11 @@
 """The product on each backend with KVM. Without KVM here, the lab runs the tests."""
 
+import json
 import os
 import re
 import shlex
+import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -11,12 +14,20 @@ import pytest
 from archives import BUILD
 from bundles import Container
 from harness import Node
-from machines import has_kvm, run_shell
+from machines import LIBRARY, has_kvm, run_shell
 from roots import REPOSITORY
 
 # Between them, these use every device: tasks, exec, terminals, disks, mounts, flows and engines.
 WIDE = ["test_run", "test_lifecycle", "test_volumes", "test_copy", "test_jail", "test_mounts",
         "test_runtime", "test_native"]
+
+
+def test_trial_passes_on_a_backend_that_works() -> None:
+    request = {"backend": "qemu", "emulated": True,
+               "program": os.path.realpath(shutil.which("qemu-system-x86_64") or "qemu")}
+    answer = subprocess.run([LIBRARY / "sandbox-host", "trial"], input=json.dumps(request),
+                            stdout=subprocess.PIPE, text=True)
+    assert (json.loads(answer.stdout), answer.returncode) == ({"result": {}}, 0)
 
 
 @pytest.mark.skipif(has_kvm(), reason="this host has KVM")

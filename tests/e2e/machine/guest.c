@@ -96,6 +96,18 @@ static int64_t can_nest(const uint64_t *args UNUSED)
 	return vmx & 1 << 5 || svm & 1 << 2;
 }
 
+/* For longer than it has worked, however slow the host is, so that commands still get their turn.
+ */
+static void rest(const struct timespec *began)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	int64_t worked =
+		(now.tv_sec - began->tv_sec) * 1000000 + (now.tv_nsec - began->tv_nsec) / 1000;
+	usleep(MIN(5000 + 8 * MAX(worked, 0), 2000000));
+}
+
 /* Keeps state in vector registers, sleeps on its own CPU's timer, and watches the clock. */
 static void *compute(void *counter)
 {
@@ -109,13 +121,13 @@ static void *compute(void *counter)
 	for (; !calmed; before = after, ++*(atomic_ulong *)counter) {
 		double sum = 0;
 
-		for (int i = 0; i < 100000; i++) {
+		for (int i = 0; i < 20000; i++) {
 			sum += 0.5;
 			__asm__ volatile("" : "+x"(sum));
 		}
-		usleep(5000);
+		rest(&before);
 		clock_gettime(CLOCK_MONOTONIC, &after);
-		faults += sum != 50000 || after.tv_sec > before.tv_sec + 600 ||
+		faults += sum != 10000 || after.tv_sec > before.tv_sec + 600 ||
 			  (after.tv_sec - before.tv_sec) * 1000000000 <
 				  before.tv_nsec - after.tv_nsec;
 	}
@@ -125,13 +137,16 @@ static void *compute(void *counter)
 /* Reads the first disk over and over, each time into memory that holds something else. */
 static void *reread(void *counter)
 {
-	static _Alignas(4096) uint64_t words[64 * KIB / sizeof(uint64_t)];
+	static _Alignas(4096) uint64_t words[40 * KIB / sizeof(uint64_t)];
 	int fd = open_disk(0, O_RDONLY);
 
 	for (uint64_t first = 0; !calmed; ++*(atomic_ulong *)counter) {
+		struct timespec began;
+
+		clock_gettime(CLOCK_MONOTONIC, &began);
 		memset(words, 0xff, sizeof words);
 		faults += pread(fd, words, sizeof words, 0) != sizeof words;
-		usleep(5000);
+		rest(&began);
 		first = first ?: sum_up(0, words, sizeof words);
 		faults += first != sum_up(0, words, sizeof words);
 	}
@@ -154,7 +169,7 @@ static int64_t check(const uint64_t *args UNUSED)
 {
 	for (int i = 0; i < worker_count; i++)
 		for (unsigned long goal = rounds[i] + 2; rounds[i] < goal;)
-			usleep(5000);
+			usleep(50000);
 	return (int64_t)faults;
 }
 
