@@ -7,7 +7,7 @@
 
 /* What the VMM needs beside the guest's memory. Emulation adds its cache of translated code. */
 #define VMM_MEMORY (32 * MIB)
-#define EMULATOR_MEMORY (32 * MIB)
+#define EMULATOR_MEMORY (40 * MIB)
 #define VCPU_MEMORY (2 * MIB)
 /* The host's page tables and the second level of the guest's each take 1/512. */
 #define PAGE_TABLE_SHARE 256

@@ -165,7 +165,8 @@ int qemu_build_command(const struct machine_config *config, struct qemu_command 
 	OPTION(command, "-machine",
 	       "microvm,acpi=off,isa-serial=off,rtc=on,auto-kernel-cmdline=off,"
 	       "mem-merge=off,dump-guest-core=off");
-	OPTION(command, "-accel", config->emulated ? "tcg,tb-size=32" : "kvm");
+	/* A boot makes some 36 MiB of translated code, and a full cache is thrown away whole. */
+	OPTION(command, "-accel", config->emulated ? "tcg,tb-size=40" : "kvm");
 	OPTION(command, "-cpu", config->emulated ? CPU_EMULATED : CPU_KVM);
 	OPTION(command, "-smp", "%u", config->size.vcpus);
 	OPTION(command, "-m", "%" PRIu64 "M", config->size.guest_memory / MIB);
