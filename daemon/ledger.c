@@ -153,7 +153,7 @@ static int load_capacity(struct capacity *capacity, struct error *err)
 
 int ledger_admit(const struct ledger_request *request, struct error *err)
 {
-	struct capacity capacity;
+	struct capacity capacity = { 0 };
 
 	if (load_capacity(&capacity, err) < 0)
 		return -err->code;
@@ -177,7 +177,7 @@ int ledger_admit(const struct ledger_request *request, struct error *err)
 
 int ledger_raise(const char *id, const struct claim *claim, struct error *err)
 {
-	struct capacity capacity;
+	struct capacity capacity = { 0 };
 
 	if (load_capacity(&capacity, err) < 0)
 		return -err->code;

@@ -73,7 +73,7 @@ def disks(bench: Bench, node: LabNode) -> None:
     with sandbox(node, "--disk", "256M", "--disk-iops", "300",
                  "--disk-bandwidth", "40M/s") as subject:
         box = subject.box
-        took = four_at_once(box, "dd if=/dev/zero of=/$i bs=1M count=55 conv=fsync")
+        took = four_at_once(box, "dd if=/dev/zero of=/$i bs=1M count=55 oflag=direct")
         report(bench, "disk_bandwidth", 220 / took, 40, "MiB/s")
         took = four_at_once(box, "dd if=/$i of=/dev/null bs=4k count=450 iflag=direct")
         report(bench, "disk_iops", 1800 / took, 300, "a second")
