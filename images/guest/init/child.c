@@ -79,6 +79,16 @@ static void give_stdio_to(uid_t uid, uint32_t flags)
 			return;
 }
 
+/* Podman passes an empty HOME for a user that it does not know. `env` has room for one more. */
+static void supply_home(char **env, const char *home)
+{
+	if (*(strv_get_env(env, "HOME") ?: ""))
+		return;
+	while (*env && !streq(*env, "HOME="))
+		env++;
+	*env = xasprintf("HOME=%s", home);
+}
+
 static int prepare(const struct child *child, struct program *program, struct wire_created *failure)
 {
 	const struct request *request = child->request;
@@ -108,8 +118,7 @@ static int prepare(const struct child *child, struct program *program, struct wi
 	program->args = request_strings(request, WIRE_TAG_ARG, 0);
 	program->env = request_strings(request, WIRE_TAG_ENV, 1 + TRUST_VARIABLES);
 	trust_add_variables(program->env);
-	if (!strv_get_env(program->env, "HOME"))
-		program->env[strv_length(program->env)] = xasprintf("HOME=%s", user.home ?: "/");
+	supply_home(program->env, user.home ?: "/");
 	if (program->args[0] && !(flags & WIRE_TOOL) &&
 	    !(program->path = find_program(program->args[0], strv_get_env(program->env, "PATH"))))
 		return -1;

@@ -103,6 +103,20 @@ static int add_device(const char *target, char *numbers)
 	return chown(target, rest[2], rest[3]);
 }
 
+/*
+ * Init makes the terminals, so the workload must see init's instance. It is copied only now, since
+ * the kernel lists mounts in the order that they were made.
+ */
+static int add_terminals(int terminals, const char *target, unsigned long flags)
+{
+	autoclose int copy =
+		open_tree(terminals, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+	if (copy < 0 || move_mount(copy, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return -1;
+	return flags ? mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | flags, NULL) : 0;
+}
+
 int mounts_add(char *field, int terminals)
 {
 	const char *target = field;
@@ -117,9 +131,8 @@ int mounts_add(char *field, int terminals)
 		return attach_one(target, options.flags);
 	if (mounts_make_folder(target) < 0)
 		return -1;
-	/* Init makes the terminals, so the workload must see init's instance. */
 	if (streq(type, "devpts"))
-		return move_mount(terminals, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH);
+		return add_terminals(terminals, target, options.flags);
 	if (streq(type, "cgroup"))
 		return mount(source, target, "cgroup2", options.flags, NULL);
 	if (streq(type, "tmpfs") && options.copies_up)

@@ -4,7 +4,7 @@
 #include "common/base.h"
 
 /*
- * `field` is the value of a WIRE_TAG_MOUNT, and `terminals` a detached copy of init's devpts.
+ * `field` is the value of a WIRE_TAG_MOUNT, and `terminals` init's devpts in our namespace.
  * Returns -1 and sets errno, as does mounts_make_folder.
  */
 int mounts_add(char *field, int terminals);

@@ -21,6 +21,7 @@
 
 #define HOLD_STEP_MS 20
 #define HOLD_STEPS 15
+#define START_UP_MS 3000
 
 struct process {
 	struct link *link;
@@ -32,6 +33,7 @@ struct process {
 	struct wire_signal held;
 	struct timer hold;
 	int hold_steps;
+	uint64_t started_at;
 	struct watch control;
 	struct streams stdio;
 	LIST_ENTRY(process) entry;
@@ -87,16 +89,32 @@ static void on_hold(struct timer *timer)
 		send_signal(process, process->held);
 }
 
+/*
+ * Pid 1 drops a signal that it has no handler for, and a program is slower to install one here than
+ * under runc. An engine that stops a container just after its start would wait out the whole grace
+ * period, so such a signal waits a little for a handler.
+ */
+static void await_handler(struct timer *timer)
+{
+	struct process *process = container_of(timer, struct process, hold);
+
+	if (process->started && loop_now() - process->started_at < START_UP_MS &&
+	    proc_would_die_of(process->pid, (int)process->held.number))
+		loop_after(timer, HOLD_STEP_MS, await_handler);
+	else
+		send_signal(process, process->held);
+}
+
 static void take_signal(struct process *process, struct wire_signal signal)
 {
-	if (process->id != WIRE_MAIN_PROCESS || !signal.as_if_not_init ||
+	if (process->id != WIRE_MAIN_PROCESS || (signal.to_all && !signal.as_if_not_init) ||
 	    signal.number == SIGKILL || process->hold.active) {
 		send_signal(process, signal);
 		return;
 	}
 	process->held = signal;
 	process->hold_steps = 0;
-	on_hold(&process->hold);
+	(signal.as_if_not_init ? on_hold : await_handler)(&process->hold);
 }
 
 static void report_created(struct process *process, struct wire_created report)
@@ -239,6 +257,12 @@ static void create(struct link *link, uint32_t id)
 	request_free(&request);
 }
 
+static void start(struct process *process)
+{
+	process->started = write(process->control.fd, "", 1) == 1;
+	process->started_at = loop_now();
+}
+
 void process_handle(struct link *link, struct wire_header header, const void *body)
 {
 	struct process *process;
@@ -271,7 +295,7 @@ void process_handle(struct link *link, struct wire_header header, const void *bo
 	else if (header.type == WIRE_RESIZE)
 		streams_resize(&process->stdio, copy.size);
 	else if (header.type == WIRE_START && process->control.active)
-		process->started = write(process->control.fd, "", 1) == 1;
+		start(process);
 }
 
 static void report_exit(struct process *process, int status)

@@ -111,10 +111,9 @@ int root_enter(const struct request *request, struct wire_created *failure)
 	/* An initramfs cannot be pivoted away from, so the new root is moved on top of it. */
 	*failure = (struct wire_created){ WIRE_STEP_ROOT };
 	autoclose int terminals =
-		open_tree(AT_FDCWD, "/dev/pts", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+		unshare(CLONE_NEWNS) < 0 ? -1 : open("/dev/pts", O_PATH | O_CLOEXEC);
 	if (terminals < 0 || sethostname(request->hostname, strlen(request->hostname)) < 0 ||
 	    setdomainname(request->domainname, strlen(request->domainname)) < 0 ||
-	    unshare(CLONE_NEWNS) < 0 ||
 	    (request->settings.flags & WIRE_LIVE_ROOT && attach_one("/", 0) < 0) ||
 	    chdir(DISK_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
 		return -1;
