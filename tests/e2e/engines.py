@@ -17,10 +17,11 @@ import pytest
 from archives import Json, docker_save, file, folder, opaque, tarball, whiteout
 from harness import Process, Result, Word, finish, wait_for
 from rig import RUNTIME, Rig
-from roots import REPOSITORY, make_busybox
+from roots import REPOSITORY, debian_tarball, make_busybox
 
 SNIPPETS = REPOSITORY / "packaging/engines"
 IMAGE = "docker.io/library/busybox:stable"  # made here, under the name that the example pod uses
+DEBIAN = "localhost/debian:latest"
 RUNTIMES = ["runc", "sandboxd"]
 IDLE = "trap exit TERM; while :; do sleep 600 & wait; done"
 SERVE = "mkdir /site; echo served >/site/index.html; httpd -p {} -h /site"
@@ -39,6 +40,11 @@ def image_archive(name: str = IMAGE, *command: str) -> bytes:
            opaque("layers/replaced"), file("layers/replaced/new")]
     return docker_save({name: [base, tarball(old), tarball(new)]},
                        {"Env": ["PATH=/bin"], "Cmd": command or ["sh"]}, legacy=True)
+
+
+def debian_archive() -> bytes:
+    return docker_save({DEBIAN: [debian_tarball().read_bytes()]},
+                       {"Env": ["PATH=/usr/sbin:/usr/bin"]}, legacy=True)
 
 
 def set_up_cni(rig: Rig, subnet: str) -> None:

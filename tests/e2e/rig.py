@@ -193,7 +193,7 @@ class Rig(Node):
 
     def assert_nothing_since(self, before: set[str]) -> None:
         with suppress(AssertionError):
-            wait_for(lambda: self.footprint() <= before, "all to go", 30)
+            wait_for(lambda: self.footprint() <= before, "all to go", 90)  # Docker sweeps each 60 s
         left = sorted(self.footprint() - before)
         assert not left, "\n".join(["left behind:", *left])
 
