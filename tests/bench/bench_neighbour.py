@@ -64,7 +64,8 @@ def measure(bench: Bench, core: int) -> None:
                 time.sleep(1)
                 ours = kept(bench, neighbour, hostile.box.inspect()["vmm_pid"])
                 assert flood.poll() is None, f"the {what} has ended"
-            bench.report(f"beside a {what}", f"{describe(*ours)}; {ours[0] / peer[0]:.2f}x the peer",
+            bench.report(f"beside a {what}",
+                         f"{describe(*ours)}; {ours[0] / peer[0]:.2f}x the peer",
                          "at least 0.9x", ours[0] >= 0.9)
 
 
