@@ -21,7 +21,8 @@ pytestmark = [pytest.mark.root, pytest.mark.plain]
 # Each prints the kind of record that a command's success promises.
 LIVES = {
     "task": "ctl run --name $0 $flags busybox sh -c \"$mischief\" $0 && echo exit",
-    "secret": "KEY=0123456789 ctl run --name $0 --secret KEY@api.test busybox true && echo exit",
+    "secret": "KEY=0123456789 ctl run --name $0 --allow api.test:443 --secret KEY@api.test "
+              "busybox true && echo exit",
     "workspace": "ctl run --name $0 --workspace $project busybox touch new >&2 && echo launch && "
                  "ctl rm -f $0 >&2 && echo remove",
     "kept": "ctl create --name $0 --volume $0:/v busybox >&2 && echo launch && "
