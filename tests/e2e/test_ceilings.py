@@ -225,7 +225,7 @@ def test_output_lease_and_stopped_update(shared_node: Node, tmp_path: Path) -> N
     time.sleep(1.5)
     update(box, "--lease", "1h")
     finish(attached).ok()
-    wait_for(lambda: stats(box)["lease_left_ms"] < 3599000, "the lease to run")
+    wait_for(lambda: int(stats(box)["lease_left_ms"]) < 3599000, "the lease to run")
     before = stats(box)
     shared_node.ok("renew", box.name)
     after = stats(box)
@@ -256,7 +256,7 @@ def test_a_spent_quota_holds_up_neither_revocation_nor_kill(node: Node, tmp_path
                       script="while :; do echo >>/m/log; done & while :; do :; done")
     wait_for((tmp_path / "log").exists, "the first write")
     update(box, "--cpus", "0.01")
-    wait_for(lambda: stats(box)["hits"].get("cpus"), "throttling")
+    wait_for(lambda: "cpus" in stats(box)["hits"], "throttling")
     facts = box.inspect()
     assert facts["id"] not in Path(f"/proc/{facts['shim_pid']}/cgroup").read_text()
     node.ok("revoke", box.name, "--mount", f"{tmp_path}:/m:rw")
@@ -337,7 +337,7 @@ def test_a_full_guest_survives_uploads_that_stall(networked: tuple[Lab, Box]) ->
 def test_connections(networked: tuple[Lab, Box]) -> None:
     lab, box = networked
     box.node.ok("revoke", box.name, "--allow", f"{SERVER4}:1024-65535/udp")
-    wait_for(lambda: stats(box)["connections"] == 0, "earlier flows to end")
+    wait_for(lambda: int(stats(box)["connections"]) == 0, "earlier flows to end")
     update(box, "--connections", "5")
     result = box.sh(f"netprobe many tcp {SERVER4} {lab.tcp().port} 20")
     assert result.out == "5\n" and "--connections" in result.err

@@ -60,7 +60,7 @@ def test_a_wait_ends_with_its_time_or_its_client(full: Node) -> None:
     late = full.run("true", *SMALL, "--wait", "300ms")
     assert late.status == 125 and "waiting for up to 300ms" in late.err and "--wait" in late.err
     gone = full.start("run", *SMALL, "--wait", "1h", "busybox", "true")
-    wait_for(lambda: ledger(full)["waiting"], "the launch to queue")
+    wait_for(lambda: int(ledger(full)["waiting"]), "the launch to queue")
     gone.kill()
     wait_for(lambda: not ledger(full)["waiting"], "the launch to leave")
 
@@ -90,7 +90,7 @@ def test_launches_take_their_turns_in_order(full: Node, holder: Box) -> None:
     tasks = []
     for name, memory in (("large", "200M"), ("small", "128M")):
         tasks.append(full.start("run", "--name", name, "--memory", memory, "busybox", "true"))
-        wait_for(lambda: ledger(full)["waiting"] == len(tasks), f"{name} to queue")
+        wait_for(lambda: int(ledger(full)["waiting"]) == len(tasks), f"{name} to queue")
     full.ok("stop", "-t", "0s", holder.name)
     assert [finish(task).status for task in tasks] == [0, 0]
     assert [(record["kind"], record["name"]) for record in full.records()
