@@ -316,8 +316,12 @@ int spec_from_text(const char *bytes, size_t length, json_object **out, struct e
 	if (length > SPEC_MAX_BYTES)
 		return error_set(err, EFBIG, "it is larger than the limit of %s",
 				 units_size(SPEC_MAX_BYTES).text);
-	if (config_parse(bytes, length, &spec, err) < 0 ||
-	    config_check_version(spec, SPEC_FILE_VERSION, err) < 0 ||
+	if (config_parse(bytes, length, &spec, err) < 0)
+		return after_prefix(err->hint, "a policy is")
+			       ? error_hint(err, "a spec is one JSON object, as in {\"base\": "
+						 "\"HOST/NAME@sha256:...\"}")
+			       : -err->code;
+	if (config_check_version(spec, SPEC_FILE_VERSION, err) < 0 ||
 	    config_check_keys(spec, spec_keys, err) < 0 || check_base(spec, err) < 0 ||
 	    read_contents(spec, err) < 0 || read_commands(spec, err) < 0 ||
 	    check_sandbox(json_get(spec, "sandbox"), err) < 0 ||

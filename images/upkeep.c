@@ -97,7 +97,7 @@ int upkeep_prune(const char *store, bool all, char *const *in_use, json_object *
 	autoshelf struct shelf shelf = { -1 };
 	autostrv char **names = NULL;
 	autostrv char **needed = NULL;
-	uint64_t before, after;
+	uint64_t before = 0, after = 0;
 
 	if (shelf_create(store, &shelf, err) < 0 || shelf_lock(&shelf, LOCK_EX, err) < 0 ||
 	    shelf_names(&shelf, &names, err) < 0 || measure(&shelf, &before, err) < 0)

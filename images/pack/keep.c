@@ -26,7 +26,7 @@ struct keeper {
 	struct buf cache, musl_path;
 	bool musl;
 	struct buf queue;    /* of struct wanted */
-	json_object *loaded; /* the names of libraries, which a loader looks for only once */
+	json_object *loaded; /* the names of the libraries that were found */
 };
 
 static void wanted_free(struct wanted *wanted)
@@ -148,9 +148,6 @@ static int want_libraries(struct keeper *keeper, const struct wanted *by, const 
 		xasprintf("%s:%.*s", own_only ? "" : own, (int)LIMIT_SEARCH_PATH, by->inherited);
 
 	STRV_FOREACH(name, needs->libraries) {
-		if (json_get(keeper->loaded, *name))
-			continue;
-
 		autofree char *path = strchr(*name, '/') ? expand_origin(*name, by->path) : NULL;
 		path = path ?: search(keeper, own_only || keeper->musl ? NULL : rpath, *name, true)
 			    ?: search(keeper, variable, *name, true)
@@ -158,6 +155,9 @@ static int want_libraries(struct keeper *keeper, const struct wanted *by, const 
 			    ?: search_system(keeper, *name);
 
 		struct node *node = path ? tree_mark(&keeper->pack->tree, path) : NULL;
+		/* A plugin may count on what its program has loaded. */
+		if (!node && json_get(keeper->loaded, *name))
+			continue;
 		/* musl's loader is its C library too, by any of the usual names. */
 		if (!node && keeper->musl &&
 		    (streq(*name, "libc.so") || after_prefix(*name, "libc.musl")))
@@ -220,13 +220,15 @@ static int want_path(struct keeper *keeper, struct node **nodes, const char *pat
 		return error_set(err, EINVAL, "%s is not in the image", path);
 	for (buf_add(&pending, &top, sizeof(void *)); pending.length;
 	     buf_drop(&pending, sizeof(void *))) {
-		memcpy(&node, pending.data, sizeof(void *));
+		node = *(struct node **)pending.data;
 		node->mark = MAX(node->mark, MARK_KEPT);
 		buf_add(&pending, nodes + node->first_child, node->child_count * sizeof(void *));
 		if (S_ISLNK(node->inode->mode)) {
 			autofree char *link = tree_path(node);
+			struct node *target = tree_mark(tree, link);
 
-			node = tree_mark(tree, link) ?: node;
+			if (target)
+				enqueue(keeper, target, NULL, "", false);
 		}
 		enqueue(keeper, node, NULL, "", node == top);
 	}

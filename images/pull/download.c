@@ -11,6 +11,7 @@
 /* What the threads share. */
 struct crew {
 	const struct downloads *downloads;
+	struct login *login;
 	pthread_mutex_t lock;
 	size_t next;
 	uint64_t done, total;
@@ -107,7 +108,7 @@ static int check(struct transfer *transfer, struct error *err)
 static int fetch_one(struct crew *crew, const struct download *download, CURL *curl,
 		     struct error *err)
 {
-	struct login *login = crew->downloads->login;
+	struct login *login = crew->login;
 	CLEANUP(web_reply_free) struct web_reply reply = { 0 };
 	CLEANUP(transfer_free)
 	struct transfer transfer = { crew, download,
@@ -173,9 +174,9 @@ static void empty(struct downloads *downloads)
 	}
 }
 
-int downloads_run(struct downloads *downloads, CURL *curl, struct error *err)
+int downloads_run(struct downloads *downloads, struct login *login, CURL *curl, struct error *err)
 {
-	struct crew crew = { downloads, PTHREAD_MUTEX_INITIALIZER };
+	struct crew crew = { downloads, login, PTHREAD_MUTEX_INITIALIZER };
 	pthread_t threads[DOWNLOAD_THREADS - 1];
 	size_t started = 0;
 

@@ -18,14 +18,13 @@ struct download {
 };
 
 struct downloads {
-	int blobs;           /* the folder */
-	struct login *login; /* NULL for plain URLs */
+	int blobs; /* the folder */
 	struct download *list;
 	size_t count;
 };
 
 /* Takes over the strings. A digest that is listed already is fetched once. */
 void downloads_add(struct downloads *downloads, struct download download);
-/* Empties the list. `curl` serves the calling thread. */
-int downloads_run(struct downloads *downloads, CURL *curl, struct error *err);
+/* Empties the list. `login` is NULL for plain URLs. `curl` serves the calling thread. */
+int downloads_run(struct downloads *downloads, struct login *login, CURL *curl, struct error *err);
 void downloads_free(struct downloads *downloads);

@@ -26,11 +26,20 @@ static int begin(json_object *request, struct downloads *downloads, struct error
 	return confine_to(downloads->blobs, err);
 }
 
+/* These were not worth a second try at once, but may be later. */
+static int conclude(int result, struct error *err)
+{
+	if (result == -EHOSTUNREACH || result == -EPROTO)
+		err->code = EAGAIN;
+	return result < 0 ? -err->code : 0;
+}
+
 static int pull(json_object *request, json_object *result, struct error *err)
 {
 	CLEANUP(downloads_free) struct downloads downloads = { -1 };
 
-	return begin(request, &downloads, err) ?: registry_pull(request, &downloads, result, err);
+	return begin(request, &downloads, err)
+		       ?: conclude(registry_pull(request, &downloads, result, err), err);
 }
 
 static int download(json_object *request, UNUSED json_object *result, struct error *err)
@@ -53,7 +62,7 @@ static int download(json_object *request, UNUSED json_object *result, struct err
 	}
 
 	autoweb CURL *curl = web_open();
-	return downloads_run(&downloads, curl, err);
+	return conclude(downloads_run(&downloads, NULL, curl, err), err);
 }
 
 #define COMMON_KEYS                                                                         \

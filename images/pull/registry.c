@@ -25,7 +25,6 @@ struct pull {
 
 static void pull_free(struct pull *pull)
 {
-	pull->downloads->login = NULL;
 	web_close(&pull->curl);
 	free(pull->login.authorization);
 	free(pull->registry);
@@ -146,7 +145,7 @@ static int get_config(struct pull *pull, json_object *descriptor, struct error *
 
 	if (read_digest(descriptor, &digest, err) < 0 ||
 	    add_blob(pull, descriptor, "config", LIMIT_DOCUMENT, &(uint64_t){ 0 }, err) < 0 ||
-	    downloads_run(pull->downloads, pull->curl, err) < 0)
+	    downloads_run(pull->downloads, &pull->login, pull->curl, err) < 0)
 		return -err->code;
 	if (json_load(pull->downloads->blobs, digest_hex(&digest), LIMIT_DOCUMENT, &config, err) <
 	    0)
@@ -164,7 +163,7 @@ static int get_layers(struct pull *pull, json_object *layers, struct error *err)
 	JSON_FOREACH(layer, layers)
 		if (add_blob(pull, layer.value, "layer", pull->limit, &used, err) < 0)
 			return -err->code;
-	return downloads_run(pull->downloads, pull->curl, err);
+	return downloads_run(pull->downloads, &pull->login, pull->curl, err);
 }
 
 int registry_pull(json_object *request, struct downloads *downloads, json_object *result,
@@ -187,7 +186,6 @@ int registry_pull(json_object *request, struct downloads *downloads, json_object
 	if (image_reference_parse(json_get_string(request, "reference", ""), NULL, &pull.reference,
 				  err) < 0)
 		return -err->code;
-	downloads->login = &pull.login;
 	choose_scheme(&pull, json_get_bool(request, "plain_http") ? "http" : "https");
 
 	int found = get_manifest(&pull, version, &digest, &manifest, err);

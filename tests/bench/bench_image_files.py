@@ -21,7 +21,7 @@ def tiny_files(layer: int, count: int) -> bytes:
         name = b"layer%d/folder%d/file%d.c" % (layer, number // 100, number)
         checksum = b"%06o\0 " % (fixed + sum(name))
         parts.append(name + header[len(name):148] + checksum + header[156:]
-                     + (b"%20d" % number).ljust(512, b"\0"))
+                     + (b"%10d%10d" % (layer, number)).ljust(512, b"\0"))
     return b"".join(parts) + bytes(1024)
 
 

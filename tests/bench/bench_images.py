@@ -21,7 +21,6 @@ from measure import Bench, seconds
 SCALE = float(os.environ.get("BENCH_SCALE", 1))
 BYTES_PER_FILE = 256  # of memory, beside 100 MiB
 LAYERS = 4
-PEER_PATIENCE = 60  # seconds for umoci, which is then stopped, so that its figure is too low
 
 
 def mixed_files(layer: int, size: int) -> Iterator[Entry]:
@@ -53,7 +52,7 @@ def pack(node: Node, layout: Path) -> tuple[float, float]:
     return elapsed, peak / 1024
 
 
-def peer_seconds(layout: Path) -> float:
+def peer_seconds(layout: Path, patience: float) -> float:
     """Unlike ours, its result is neither hashed nor flushed to the disk."""
     work = layout.with_name("peer")
 
@@ -61,7 +60,7 @@ def peer_seconds(layout: Path) -> float:
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(["umoci", "unpack", "--image", layout, work,
                             *["--rootless"] * (os.geteuid() != 0)],
-                           check=True, timeout=PEER_PATIENCE)
+                           check=True, timeout=patience)
             subprocess.run(["mkfs.erofs", "--quiet", work / "image", work / "rootfs"], check=True)
 
     elapsed = seconds(convert)
@@ -70,11 +69,13 @@ def peer_seconds(layout: Path) -> float:
 
 
 def compare_import(bench: Bench, what: str, layout: Path, files: int) -> None:
-    """One round each, since the peer takes minutes."""
-    (ours, peak), peer = pack(bench.node, layout), peer_seconds(layout)
+    """One round each. umoci can take many minutes, so it is stopped once it is well behind."""
+    ours, peak = pack(bench.node, layout)
+    patience = max(60, 2 * ours)
+    peer = peer_seconds(layout, patience)
     allowed = 100 + files * BYTES_PER_FILE / MIB
     bench.report(f"import, {what}", f"{ours / peer:.2f}x: {ours:.1f} s, umoci + mkfs {peer:.1f} s"
-                 + " or more" * (peer >= PEER_PATIENCE),
+                 + " or more" * (peer >= patience),
                  "at most 1x", ours <= peer)
     bench.report("  its memory", f"{peak:.0f} MiB for {files:,} files",
                  f"100 MiB + {BYTES_PER_FILE} B a file", peak <= allowed)

@@ -70,7 +70,7 @@ class Registry:
         reply = connection.getresponse()
         assert reply.status in (201, 202), reply.read()
         connection.close()
-        return reply.headers["Location"].removeprefix(f"https://{self.host}")
+        return str(reply.headers["Location"]).removeprefix(f"https://{self.host}")
 
     def push(self, layout: Layout, descriptor: Json, repository: str, tag: str = "") -> None:
         blobs = blobs_of(layout)

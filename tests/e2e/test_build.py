@@ -98,7 +98,8 @@ def test_an_auditor_gets_the_same_digests(build_copy: Path, make_node: Callable[
             for path in [spec.parent, *spec.parent.rglob("*")]:
                 os.lchown(path, uid or 0, uid or 0)
             node.ok("image", "build", spec, env=env, umask=umask)
-            assert "build\n0022\nTue Jan  1 00:00:00 UTC 1980" in node.ok("run", "app", "cat", "made")
+            made = node.ok("run", "app", "cat", "made")
+            assert made.endswith("build\n0022\nTue Jan  1 00:00:00 UTC 1980\n")
 
             digests = node.records("launch")[-1]["host"]["digests"]
             [record] = node.records("image.build")
@@ -213,8 +214,7 @@ def test_bad_input_is_refused(builder: Node, base: Json, server: Mock, tmp_path:
     (top / "out").symlink_to("../secret")
     os.mkfifo(top / "odd/fifo")
     good, evil = server.add(b"good"), server.add(tarball([file("../../x")]))
-    spec: Json
-    for spec, words in [
+    cases: list[tuple[Json, str]] = [
         ({"base": "debian:12"}, "app.json: line 2: base: \"debian:12\" is not pinned"),
         ({"base": digest(b"")}, "there is no image sha256:"),
         ({"files": [{"source": "out", "target": "/a"}]}, "out of the spec's folder"),
@@ -226,7 +226,8 @@ def test_bad_input_is_refused(builder: Node, base: Json, server: Mock, tmp_path:
         ({"downloads": [{**good, "target": "/a", "extract": True}]}, "not a tar archive"),
         ({"downloads": [{**evil, "target": "/a/b", "extract": True}]}, "could leave the image"),
         ({**TEXT, "kernel": good}, "not an x86-64 vmlinux"),
-    ]:
+    ]
+    for spec, words in cases:
         build(builder, top, spec).refused(words)
     builder.ctl("image", "build", write_spec(top, TEXT), "Upper").refused("not an image name")
     set_policy(builder, quota="4K")

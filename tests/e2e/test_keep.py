@@ -75,11 +75,13 @@ def test_scripts_and_other_paths(shared_node: Node, base: Json, tmp_path: Path) 
 
 
 def test_what_is_missing_is_named(shared_node: Node, base: Json, tmp_path: Path) -> None:
-    keep: Json
-    for keep, words in [({"program": "/bin/ghost"}, "/bin/ghost is not a file"),
-                        ({"program": "/bin/lost"}, "/bin/lost: it loads libnear.so"),
-                        ({"program": "/bin/cut"}, "damaged ELF"),
-                        ({"program": "/bin/app", "paths": ["/data"]}, "/data is not in the image")]:
+    cases: list[tuple[Json, str]] = [
+        ({"program": "/bin/ghost"}, "/bin/ghost is not a file"),
+        ({"program": "/bin/lost"}, "/bin/lost: it loads libnear.so"),
+        ({"program": "/bin/cut"}, "damaged ELF"),
+        ({"program": "/bin/app", "paths": ["/data"]}, "/data is not in the image"),
+    ]
+    for keep, words in cases:
         build(shared_node, tmp_path, {**base, "keep": keep}).refused(words)
     build(shared_node, tmp_path, {**base, "env": {"LD_LIBRARY_PATH": "/none:/app/lib"},
                                   "keep": {"program": "/bin/lost"}}).ok()
@@ -138,7 +140,7 @@ def test_the_minimal_kernel(build_copy: Path, make_node: Callable[..., Node],
     node = make_node(build_copy)
     build(node, tmp_path, {"base": digest_of(node, "busybox"), "kernel": "minimal"}).ok()
     (tmp_path / "project").mkdir()
-    result = node.run("uname -r; ls /proc/sys/kernel /workspace /mnt; echo >/volume/x; wget -T9 "
+    result = node.run("uname -r; ls /proc/sys/kernel /workspace /mnt; echo >/volume/x; wget "
                       "http://denied.example", "--mount", f"{tmp_path}:/mnt", "--workspace",
                       tmp_path / "project", "--volume", "v:/volume", "-u", "nobody", image="app")
     assert "-sandboxd-minimal\n" in result.out and "app.json" in result.out

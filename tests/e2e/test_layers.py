@@ -1,4 +1,4 @@
-"""Layers keep their meaning on the way in and on the way out, as umoci and the engines read them."""
+"""Layers keep their meaning on the way in and out, as umoci and the engines read them."""
 
 import io
 import os

@@ -172,15 +172,15 @@ def test_credential_helpers(stranger: Node, registry: Registry, tmp_path: Path) 
     stranger.env["DOCKER_CONFIG"] = str(tmp_path)
     env = {"PATH": f"{tmp_path}:{stranger.env['PATH']}", "KEYRING": "open"}
 
-    settings: Json
-    for settings, status, words in [
+    cases: list[tuple[Json, int, str]] = [
         ({"credsStore": "good", "auths": {registry.host: {}}}, 0, ""),
         ({"credsStore": "locked", "credHelpers": {registry.host: "good"}}, 0, ""),
         ({"credsStore": "absent", "auths": {registry.host: {"auth": AUTH}}}, 0, "going on"),
         ({"credsStore": "empty"}, 125, "wants credentials"),
         ({"credHelpers": {registry.host: "locked"}}, 125, "the keyring is locked"),
         ({"credHelpers": {registry.host: "absent"}}, 125, "docker-credential-absent"),
-    ]:
+    ]
+    for settings, status, words in cases:
         save(tmp_path / "config.json", settings)
         result = stranger.ctl("image", "pull", name, env=env)
         assert result.status == status and words in result.err, settings

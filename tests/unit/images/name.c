@@ -27,17 +27,18 @@ TEST(names_have_one_spelling)
 
 TEST(other_text_is_refused)
 {
-	static const char *const cases[] = { "",          "..",    "a/../b",     "/a",
-					     "a/",        "a//b",  "Py",         "-a",
-					     "a b",       "a+b",   "a:",         "a:-1",
-					     "a:b:c",     "a:b/c", "a@b",        "a\n",
-					     "sha256:ab", "@" PIN, "a@" PIN "0", "a@" PIN "@" PIN };
+	static const char *const cases[] = { "",      "..",    "a/../b", "/a",  "a/",       "a//b",
+					     "Py",    "-a",    "a b",    "a+b", "a:",       "a:-1",
+					     "a:b:c", "a:b/c", "a@b",    "a\n", "sha256:ab" };
 	char too_long[IMAGE_NAME_MAX + 2] = "";
 	struct image_name name;
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++)
 		assert_int_equal(image_name_parse(cases[i], &name, &err), -EINVAL);
+	assert_int_equal(image_name_parse("@" PIN, &name, &err), -EINVAL);
+	assert_int_equal(image_name_parse("a@" PIN "0", &name, &err), -EINVAL);
+	assert_int_equal(image_name_parse("a@" PIN "@" PIN, &name, &err), -EINVAL);
 	memset(too_long, 'a', IMAGE_NAME_MAX + 1);
 	assert_int_equal(image_name_parse(too_long, &name, &err), -EINVAL);
 	assert_int_equal(image_name_parse(too_long + 1, &name, &err), 0);

@@ -12,7 +12,7 @@
 
 #define RECORD 512
 #define WHITEOUT ".wh."
-#define OPAQUE ".wh..wh..opq"
+#define OPAQUE ".wh..opq" /* as the name of a whiteout */
 #define PAX_HEADER 'x'
 
 struct layer {
@@ -227,7 +227,7 @@ static int put_tree(struct layer *layer, int dir, const char *name, const char *
 		return error_sys(err, "cannot read /%s", path);
 	if ((renamed ||
 	     (fgetxattr(folder, "trusted.overlay.opaque", &opaque, 1) == 1 && opaque == 'y')) &&
-	    put_whiteout(path, strlen(path), OPAQUE + strlen(WHITEOUT), err) < 0)
+	    put_whiteout(path, strlen(path), OPAQUE, err) < 0)
 		return -err->code;
 	if (parcel_list(folder, &children, err) < 0)
 		return -err->code;
