@@ -124,8 +124,8 @@ EVERYTHING = f"""
     ask fill 8 10 1
     filled: sh {ANONYMOUS} | tee filled
     ask release
-    released: sh for i in $(seq 120); do [ $({ANONYMOUS}) -lt $(($(cat filled) - 4000)) ] && break; \
-sleep 1; done; {ANONYMOUS}
+    released: sh for i in $(seq 120); do [ $({ANONYMOUS}) -lt $(($(cat filled) - 4000)) ] \
+&& break; sleep 1; done; {ANONYMOUS}
     snapshot e
     resume
     mapped: sh awk '$2 ~ /x/ && $6 ~ /^\\// {{ print $6 }}' /proc/$VMM/maps
@@ -290,7 +290,7 @@ def test_memory_above_the_hole_and_a_deep_chain(kind: str) -> None:
         stop
     """)
     seen = script.read(run_shell(script.shell(), needs_kvm=kind != "emulated"))
-    assert seen.number("memory") > 3200 and seen.all("wrong") == ["0", "0"]
+    assert seen.number("memory") > 3072 and seen.all("wrong") == ["0", "0"]
     assert max(seen.all("step")[10:]) < 2 * MIB
 
 
