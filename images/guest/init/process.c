@@ -98,11 +98,12 @@ static void await_handler(struct timer *timer)
 {
 	struct process *process = container_of(timer, struct process, hold);
 
-	if (process->started && loop_now() - process->started_at < START_UP_MS &&
-	    proc_would_die_of(process->pid, (int)process->held.number))
+	if (!process->started || loop_now() - process->started_at >= START_UP_MS)
+		send_signal(process, process->held);
+	else if (proc_would_die_of(process->pid, (int)process->held.number))
 		loop_after(timer, HOLD_STEP_MS, await_handler);
 	else
-		send_signal(process, process->held);
+		on_hold(timer);
 }
 
 static void take_signal(struct process *process, struct wire_signal signal)
