@@ -42,7 +42,7 @@ class Container:
 
     def __init__(self, node: Node, runtime: str, folder: Path, root: Path) -> None:
         self.node, self.bundle, self.ours = node, folder, runtime == OURS
-        self.program = node.build / "bin" / runtime if self.ours else runtime
+        self.program: Word = node.build / "bin" / runtime if self.ours else runtime
         self.root = folder / "rootfs"
         self.id = f"test-{uuid4().hex[:12]}"
         self.states = folder / "states"

@@ -16,7 +16,8 @@ STAGES = ["prestart", "createRuntime", "createContainer", "startContainer", "pos
 
 
 def hook(script: str, **more: int) -> list[Json]:
-    return [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": ["PATH=/bin", "V=set"], **more}]
+    return [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": ["PATH=/bin", "V=set"],
+             **more}]
 
 
 def test_order_state_and_namespaces(container: Container) -> None:
@@ -31,8 +32,8 @@ def test_order_state_and_namespaces(container: Container) -> None:
 
     lines = [line.split(" ", 4) for line in (container.root / "log").read_text().splitlines()]
     # runc runs poststart before the container has started, and so out of order.
-    assert (list if container.ours else sorted)(line[0] for line in lines) == (
-        list if container.ours else sorted)(STAGES)
+    order = [line[0] for line in lines]
+    assert order == STAGES if container.ours else sorted(order) == sorted(STAGES)
     seen = {stage: (value, kernel, network, json.loads(state))
             for stage, value, kernel, network, state in lines}
     for stage, (value, kernel, network, state) in seen.items():
