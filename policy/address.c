@@ -142,6 +142,13 @@ bool address_is_loopback(const struct address *address)
 		       : memcmp(address->bytes, &in6addr_loopback, sizeof address->bytes) == 0;
 }
 
+bool address_is_multicast(const struct address *address)
+{
+	return address_is_v4(address)
+		       ? IN_MULTICAST((uint32_t)address->bytes[ADDRESS_V4_PREFIX / 8] << 24)
+		       : address->bytes[0] == UINT8_MAX;
+}
+
 bool address_equal(const struct address *a, const struct address *b)
 {
 	return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;

@@ -33,6 +33,7 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
 struct address_text address_format(const struct address *address);
 bool address_is_v4(const struct address *address);
 bool address_is_loopback(const struct address *address);
+bool address_is_multicast(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 /* The IPv4 address inside an IPv4-compatible, NAT64, 6to4 or Teredo one; else the address itself.
  */

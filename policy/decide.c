@@ -192,7 +192,7 @@ static enum decision_reason judge_for_engine(const struct host_network *host,
 	if (verdict == DECISION_DENIED_ADDRESS ||
 	    !host_list_holds(&host->node->allowed, address, 0))
 		return DECISION_DENIED_ADDRESS;
-	return port == DNS_PORT ? DECISION_GRANTED : verdict;
+	return port == DNS_PORT && !address_is_multicast(address) ? DECISION_GRANTED : verdict;
 }
 
 struct decision policy_decide_address(const struct grant_set *live, const struct access *flow,

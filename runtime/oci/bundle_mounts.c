@@ -1,4 +1,5 @@
 /* The mounts and devices of config.json. Only a bind reaches the host; the rest are the guest's. */
+#include <linux/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
@@ -60,13 +61,14 @@ static bool guest_has(dev_t number)
 }
 
 /* Kernels share no pages, so a mapping of the host's file would only seem to be shared memory. */
-static void add_shared_memory(json_object *mounts, const char *source)
+static void add_shared_memory(json_object *mounts, const char *source, bool read_only)
 {
 	struct statfs host = { 0 };
 
 	statfs(source, &host);
-	autofree char *options = xasprintf("nosuid,nodev,noexec,mode=1777,size=%llu",
-					   (unsigned long long)host.f_blocks * host.f_bsize);
+	autofree char *options =
+		xasprintf("%s,nosuid,nodev,noexec,mode=1777,size=%llu", read_only ? "ro" : "rw",
+			  (unsigned long long)host.f_blocks * host.f_bsize);
 	add(mounts, "/dev/shm", "tmpfs", "shm", options);
 }
 
@@ -95,14 +97,14 @@ static int add_bind(const struct bundle *bundle, json_object *guest, const char 
 		return error_hint(err, "leave it out, or reach the service over the network");
 	}
 
-	mount_options_split(options, &unknown);
+	const bool read_only = mount_options_split(options, &unknown).flags & MS_RDONLY;
 	for (char *rest = buf_text(&unknown), *word; (word = strsep(&rest, ","));)
 		if (strstr(word, "shared") || strstr(word, "idmap"))
 			return error_set(err, ENOTSUP,
 					 "cannot mount %s with \"%s\": a guest has its own kernel",
 					 given, word);
 	if (streq(target, "/dev/shm"))
-		add_shared_memory(mounts, source);
+		add_shared_memory(mounts, source, read_only);
 	else
 		add(mounts, target, "bind", source, options);
 	return 0;

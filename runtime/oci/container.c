@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
@@ -71,6 +72,14 @@ int container_load(const char *root, const char *id, struct container *container
 	if (result == 0)
 		setenv("SANDBOXD_HOME", json_get_string(container->state, "home", ""), 1);
 	return result;
+}
+
+int container_lock(const char *root, const char *id)
+{
+	autofree char *path = xasprintf("%s/%s", root, id);
+	autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return folder < 0 || flock(folder, LOCK_EX) < 0 ? -1 : take_fd(&folder);
 }
 
 int container_save(const struct container *container, struct error *err)

@@ -24,6 +24,8 @@ int container_new(const char *root, const char *id, struct container *container,
 /* -ENOENT if there is none. From then on, "the daemon" is the one that created it. */
 int container_load(const char *root, const char *id, struct container *container,
 		   struct error *err);
+/* Keeps out other commands that rewrite its state, until the descriptor is closed. May give -1. */
+int container_lock(const char *root, const char *id);
 int container_save(const struct container *container, struct error *err);
 void container_free(struct container *container);
 

@@ -78,6 +78,7 @@ static const struct option_spec bundle_option[] = {
 
 #define ID "ID", 1, 1
 #define LOADED true
+#define LOCKED true, true
 
 static const struct command {
 	const char *name, *summary;
@@ -86,15 +87,16 @@ static const struct command {
 	size_t least_args, most_args;
 	const struct option_spec *options[OPTION_MAX_GROUPS];
 	bool loaded; /* the first argument is a container that must exist */
+	bool locked; /* and the command rewrites its state */
 } commands[] = {
 	{ "create", "Boot a container, and leave its process waiting", command_create, ID, { bundle_option, stand_in_options, create_options } },
-	{ "start", "Let that process run", command_start, ID, { NULL }, LOADED },
+	{ "start", "Let that process run", command_start, ID, { NULL }, LOCKED },
 	{ "run", "Create, start, wait and delete", command_run, ID, { bundle_option, stand_in_options, create_options, detach_option, keep_option } },
 	{ "exec", "Run another process in a container", command_exec, "ID [COMMAND...]", 1, SIZE_MAX, { exec_options, stand_in_options, detach_option }, LOADED },
 	{ "kill", "Signal a container (default: TERM)", command_kill, "ID [SIGNAL]", 1, 2, { all_option }, LOADED },
 	{ "pause", "Freeze a container", command_pause, ID, { NULL }, LOADED },
 	{ "resume", "Let it go on", command_resume, ID, { NULL }, LOADED },
-	{ "update", "Change a container's limits", command_update, ID, { update_options }, LOADED },
+	{ "update", "Change a container's limits", command_update, ID, { update_options }, LOCKED },
 	{ "delete", "Remove a container", command_delete, ID, { force_option } },
 	{ "state", "Print a container's state", command_state, ID, { NULL }, LOADED },
 	{ "list", "List the containers", command_list, "", 0, 0, { format_option, quiet_option } },
@@ -142,6 +144,9 @@ static int run_command(struct invocation *call, struct error *err)
 	if (call->own.arg_count < command->least_args || call->own.arg_count > command->most_args)
 		return error_set(err, EINVAL, "usage: sandbox-runtime %s [OPTIONS] %s",
 				 command->name, command->arguments);
+
+	autoclose int lock UNUSED =
+		command->locked ? container_lock(call->root, call->own.args[0]) : -1;
 	if (command->loaded &&
 	    container_load(call->root, call->own.args[0], &call->container, err) < 0)
 		return -err->code;

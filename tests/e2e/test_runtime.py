@@ -67,7 +67,8 @@ def test_lifecycle(container: Container, tmp_path: Path) -> None:
     assert os.readlink(f"/proc/{state['pid']}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
     assert "exists" in finish(container.launch("create")).err
 
-    container.call("start").ok()
+    starters = [container.spawn("start", container.id) for _ in range(3 if container.ours else 1)]
+    assert [finish(starter).status for starter in starters].count(0) == 1
     assert read_line(creator) == "ready\n"
     assert container.state()["status"] == "running"
     assert container.call("start").status == container.call("delete").status == 1
