@@ -13,7 +13,7 @@
 
 #define MEMORY (64 * MIB)
 /* Far more than hardware needs, and enough for KVM inside an emulator on a busy host. */
-#define PATIENCE_MS 60000
+#define PATIENCE_MS 120000
 #define LAST_WORDS 300
 
 enum file {

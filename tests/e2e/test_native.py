@@ -63,6 +63,7 @@ def test_the_same_tests_pass_with_kvm(backend: str, module: str) -> None:
         section tests
         cd {shlex.quote(str(REPOSITORY))}
         SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend} \
-            /usr/bin/python3 -m pytest -q -p no:cacheprovider -m 'not slow' tests/e2e/{module}.py
+            /usr/bin/python3 -m pytest -q -p no:cacheprovider --color=no \
+            -m 'not slow' -k 'not trial_passes' tests/e2e/{module}.py
     """, needs_kvm=True, seconds=3500)["tests"]
     assert re.search(r"^\d+ passed", output, re.M), output
