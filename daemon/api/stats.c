@@ -82,8 +82,11 @@ static json_object *await_answer(struct channel *channel, const struct subject *
 	json_object *stats = json_object_new_object();
 	json_set_string(stats, "id", subject->id);
 	json_set_string(stats, "name", subject->name);
-	json_object_object_foreach(json_get(reply.body, "stats"), key, value)
-		json_set(stats, key, json_object_get(value));
+
+	json_object_iter figure;
+	json_object_object_foreachC(json_get(reply.body, "stats"), figure) {
+		json_set(stats, figure.key, json_object_get(figure.val));
+	}
 	return stats;
 }
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -67,7 +66,8 @@ def pod(request: pytest.FixtureRequest, shared_node: Node, busybox_root: Path,
         made.config["annotations"] = {"io.kubernetes.cri.container-type": role}
         return made
 
-    (shared_node.home / "node-policy.json").write_text(json.dumps({"network": {"denied": [DENIED]}}))
+    policy = {"network": {"denied": [DENIED]}}
+    (shared_node.home / "node-policy.json").write_text(json.dumps(policy))
     with closing(make(OURS, "sandbox")) as pause, closing(make(OURS, "sandbox")) as peer, \
             closing(make(getattr(request, "param"), "container")) as member:
         try:
