@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from archives import BUILD
-from bundles import Container
+from bundles import OURS, Container
 from harness import Node
 from machines import LIBRARY, has_kvm, run_shell
 from roots import REPOSITORY
@@ -42,8 +42,7 @@ def test_native_is_refused_without_kvm(shared_node: Node) -> None:
 def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root: Path,
                                                        tmp_path: Path) -> None:
     node.ok("setup", "--backend", "native")
-    with closing(Container(node, node.build / "bin/sandbox-runtime", tmp_path,
-                           busybox_root)) as container:
+    with closing(Container(node, OURS, tmp_path, busybox_root)) as container:
         powers = ["CAP_MKNOD", "CAP_SYS_RAWIO"]
         container.shell("mknod /dev/mem c 1 1; devmem 0xfeb00070 32 1; sleep 100", capabilities={
             "bounding": powers, "effective": powers, "permitted": powers})
