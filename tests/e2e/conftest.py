@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 import pytest
 
 pytest.register_assert_rewrite("harness", "rig")
-pytest_plugins = ["engine_fixtures"]
 
 import roots  # noqa: E402
 from archives import BUILD  # noqa: E402
 from harness import Box, Node  # noqa: E402
 
 
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.import_plugin("engine_fixtures")
     # A shell's background job ignores SIGINT, and so would all that the tests start.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -108,6 +108,8 @@ TEST(published_ports)
 	struct access inbound = { GRANT_PUBLISH, .port = 80, .host_port = 4000 };
 
 	assert_false(allows(&set, &inbound));
+	if (set.count != 2)
+		abort();
 	set.grants[1].host_port = 4000;
 	assert_true(allows(&set, &inbound));
 	assert_false(allows(&set, &(struct access){ GRANT_PUBLISH, .port = 8080 }));
