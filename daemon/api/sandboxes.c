@@ -65,6 +65,10 @@ void api_remove_sandbox(struct request *request)
 	/* Whatever we have to wait for, a guest cannot make it last. */
 	if (force && sandbox->busy)
 		destroy_with_reader(sandbox);
+	if (force && sandbox->doomed && sandbox->shim) {
+		end_remove(sandbox, request);
+		return;
+	}
 	if (!sandbox || sandbox_defer(sandbox, request, api_remove_sandbox))
 		return;
 

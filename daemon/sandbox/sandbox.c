@@ -64,7 +64,9 @@ struct sandbox *sandbox_add(const char *id)
 bool sandbox_defer(struct sandbox *sandbox, struct request *request,
 		   void (*retry)(struct request *request))
 {
-	if (!sandbox->busy && (sandbox->stage == STAGE_LIVE || sandbox->stage == STAGE_STOPPED))
+	const bool stays_up = sandbox->stage == STAGE_LIVE && !sandbox->doomed;
+
+	if (!sandbox->busy && (stays_up || sandbox->stage == STAGE_STOPPED))
 		return false;
 	request->retry = retry;
 	LIST_INSERT_HEAD(&sandbox->deferred, request, entry);

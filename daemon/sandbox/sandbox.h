@@ -47,7 +47,8 @@ struct sandbox *sandbox_find(const char *reference);
 struct sandbox *sandbox_for_request(struct request *request);
 int sandbox_check_running(const struct sandbox *sandbox, struct error *err);
 
-/* If it is busy, or between running and stopped, keeps the request and handles it afresh later. */
+/* If it is busy, or on its way to stopped or gone, keeps the request and handles it afresh later.
+ */
 bool sandbox_defer(struct sandbox *sandbox, struct request *request,
 		   void (*retry)(struct request *request));
 /* The same for one whose shim is ending. */
