@@ -72,6 +72,8 @@ static int write_contents(struct writer *writer, const struct content *content, 
 	return 0;
 }
 
+#define USTAR_NAME_SIZE 100
+
 static void describe(struct archive_entry *entry, const struct inode *inode)
 {
 	const struct content *content = &inode->content;
@@ -80,6 +82,9 @@ static void describe(struct archive_entry *entry, const struct inode *inode)
 	archive_entry_set_rdev(entry, inode->device); /* EROFS encodes it as Linux does */
 	archive_entry_set_size(entry, S_ISREG(inode->mode) ? (int64_t)content->size : 0);
 	xattrs_visit(inode, add_xattr, entry);
+	/* libarchive gives a sparse entry the name that it has cut down to fit the header. */
+	if (strlen(archive_entry_pathname(entry)) >= USTAR_NAME_SIZE)
+		return;
 	for (uint64_t i = 0; content->chunks && i < content_chunk_count(content->size); i++)
 		if (content->chunks[i] != CONTENT_HOLE)
 			archive_entry_sparse_add_entry(

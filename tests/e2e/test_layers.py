@@ -81,7 +81,7 @@ def meaning(nodes: dict[str, Inode]) -> dict[str, object]:
 
 @pytest.mark.root
 @pytest.mark.parametrize("seed", [
-    pytest.param(seed, marks=[pytest.mark.slow] * (seed > 1)) for seed in range(40)])
+    pytest.param(seed, marks=[pytest.mark.slow] * (seed > 2)) for seed in range(40)])
 def test_generated_stacks_match_umoci(shared_node: Node, tmp_path: Path, seed: int) -> None:
     rng = random.Random(seed)
     layout = oci_layout(tmp_path / "in", [tarball(random_layer(rng, [])) for _ in range(5)])
