@@ -23,6 +23,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 UNIFIED = (CGROUPS / "cgroup.procs").exists()
 PATH = "/usr/sbin:/usr/bin:/usr/local/bin"
 RUNTIME = "/usr/local/bin/sandbox-runtime"  # where the files in packaging/ expect it
+NETNS = "/run/docker/netns"
 
 
 def own_cgroups() -> list[Path]:
@@ -189,11 +190,13 @@ class Rig(Node):
         for top in (self.path("/run"), self.home / "sandboxes", self.home / "spool"):
             found |= {f"file {folder}/{name}" for folder, folders, files in os.walk(top)
                       for name in folders + files}
-        return found
+        # These empty files are dockerd's own, and it can lose track of one when a start fails. A
+        # namespace that is still bound to one shows among the mounts.
+        return {entry for entry in found if not entry.startswith(f"file {self.path(NETNS)}/")}
 
     def assert_nothing_since(self, before: set[str]) -> None:
         with suppress(AssertionError):
-            wait_for(lambda: self.footprint() <= before, "all to go", 90)  # Docker sweeps each 60 s
+            wait_for(lambda: self.footprint() <= before, "all to go", 90)
         left = sorted(self.footprint() - before)
         assert not left, "\n".join(["left behind:", *left])
 
