@@ -96,6 +96,7 @@ bool plan_has_live_root(const struct plan *plan);
 /* For the record: its terms, and the "mounts" that it supplies. NULL if there is no engine. */
 json_object *plan_engine_summary(const struct plan *plan);
 bool plan_is_bind(const struct plan_mount *mount);
+bool plan_is_writable_bind(const struct plan_mount *mount);
 /* The mounts that the engine supplies, a live root among them, for the caller to free. */
 struct launch_policy plan_engine_mounts(const struct plan *plan);
 

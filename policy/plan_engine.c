@@ -15,6 +15,14 @@ bool plan_is_bind(const struct plan_mount *mount)
 	return streq(mount->type, "bind");
 }
 
+bool plan_is_writable_bind(const struct plan_mount *mount)
+{
+	autobuf struct buf unknown = { 0 };
+
+	return plan_is_bind(mount) &&
+	       !(mount_options_split(mount->options, &unknown).flags & MS_RDONLY);
+}
+
 static void add_engine_mount(struct launch_policy *mounts, const char *source, const char *target,
 			     bool writable)
 {
@@ -32,12 +40,9 @@ struct launch_policy plan_engine_mounts(const struct plan *plan)
 		add_engine_mount(&mounts, plan->engine.root, "/", !guest->read_only_root);
 	for (const struct plan_mount *mount = guest->mounts;
 	     mount < guest->mounts + guest->mount_count; mount++) {
-		autobuf struct buf unknown = { 0 };
-
 		if (plan_is_bind(mount))
-			add_engine_mount(
-				&mounts, mount->source, mount->target,
-				!(mount_options_split(mount->options, &unknown).flags & MS_RDONLY));
+			add_engine_mount(&mounts, mount->source, mount->target,
+					 plan_is_writable_bind(mount));
 	}
 	return mounts;
 }

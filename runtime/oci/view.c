@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "common/mount_options.h"
-
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 /* Of names and links on the way to a mount point. */
 #define MAX_DEPTH 256
@@ -78,14 +76,6 @@ static int attach(int mount, const char *target, struct error *err)
 	return 0;
 }
 
-static bool is_writable(const struct plan_mount *mount)
-{
-	autobuf struct buf unknown = { 0 };
-
-	return plan_is_bind(mount) &&
-	       !(mount_options_split(mount->options, &unknown).flags & MS_RDONLY);
-}
-
 /* Runs with the view as its root, so that no link in the image leads to the host. */
 static int fill(const struct plan *plan, const int *mounts, struct error *err)
 {
@@ -97,7 +87,7 @@ static int fill(const struct plan *plan, const int *mounts, struct error *err)
 		if (mounts[i] < 0)
 			continue;
 		/* Nothing is created in a read-only bind, but a placeholder takes mount points. */
-		if (plan_is_bind(mount) && !is_writable(mount) &&
+		if (plan_is_bind(mount) && !plan_is_writable_bind(mount) &&
 		    restrict_mount(mounts[i], MOUNT_ATTR_RDONLY) < 0)
 			return error_sys(err, "cannot make %s read-only", mount->target);
 		if (attach(mounts[i], mount->target, err) < 0)
@@ -107,7 +97,7 @@ static int fill(const struct plan *plan, const int *mounts, struct error *err)
 	make_place(plan->process.cwd, false, 0);
 
 	for (size_t i = 0; i < guest->mount_count; i++)
-		if (mounts[i] >= 0 && !is_writable(&guest->mounts[i]) &&
+		if (mounts[i] >= 0 && !plan_is_writable_bind(&guest->mounts[i]) &&
 		    restrict_mount(mounts[i], MOUNT_ATTR_RDONLY) < 0)
 			return error_sys(err, "cannot make %s read-only", guest->mounts[i].target);
 	return 0;
