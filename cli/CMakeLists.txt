@@ -1,5 +1,6 @@
 sandboxd_program(sandboxctl
   SOURCES audit.c audit_proof.c story.c
+    colour.c complete.c help.c manual.c progress.c shells.c
     build.c credentials.c export.c pull.c
     ceilings.c changes.c command.c copy.c doctor.c grants.c host.c images.c main.c policy.c
     request.c run.c sandboxes.c show.c stats.c volumes.c

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "cli/progress.h"
 #include "cli/show.h"
 #include "common/session.h"
 
@@ -31,12 +32,16 @@ int command_call_slowly(const char *method, const char *path, json_object *body,
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	automessage struct message message = { 0 };
+	const char *label = progress_expect(NULL);
+
+	progress_expect(label ?: "Working");
 	int outcome = client_session(method, path, body, &channel, err);
 
 	while (outcome == 0 && (outcome = channel_receive(&channel, &message, err)) == 0 &&
 	       !streq(message.op, "reply"))
 		command_show_message(message.body);
 	show_progress(NULL);
+	progress_expect(label);
 	if (outcome == -EPIPE)
 		return error_wrap(err, "no reply from the daemon");
 	if (outcome < 0 || message_error(message.body, err) < 0)

@@ -8,7 +8,9 @@ struct command {
 	const char *name; /* one word or two */
 	const char *arguments;
 	const char *summary;
+	const char *details;  /* optional: paragraphs, with a newline between them */
 	const char *examples; /* lines, each with its newline */
+	const char *progress; /* optional: shown at a terminal while the daemon is slow to answer */
 	const struct option_spec *options[OPTION_MAX_GROUPS];
 	enum options_end options_end;
 	size_t least_args, most_args;
@@ -18,7 +20,14 @@ struct command {
 
 #define MANY SIZE_MAX
 
+/* The one table, from which help, man pages and completions are made. It ends with no command. */
+extern const struct command_entry {
+	const char *heading; /* starts a section of the help */
+	const struct command *command;
+} commands[];
+
 extern const struct command command_run, command_create, command_exec;
+extern const struct command command_completion, command_manual;
 extern const struct command command_ls, command_inspect, command_logs, command_rm;
 extern const struct command command_image_import, command_image_ls, command_image_inspect,
 	command_image_rm;

@@ -2,15 +2,13 @@
 #include <signal.h>
 
 #include "cli/command.h"
+#include "cli/complete.h"
+#include "cli/help.h"
+#include "cli/progress.h"
 #include "common/session.h"
 #include "common/spawn.h"
-#include "common/strv.h"
-#include "common/text.h"
 
-static const struct {
-	const char *heading; /* starts a section of the help */
-	const struct command *command;
-} commands[] = {
+const struct command_entry commands[] = {
 	/* clang-format off */
 	{ "Sandboxes", &command_run },
 	{ NULL, &command_create },
@@ -54,73 +52,17 @@ static const struct {
 	{ NULL, &command_doctor },
 	{ NULL, &command_tcb },
 	{ NULL, &command_shutdown },
+	{ "This program", &command_completion },
+	{ NULL, &command_manual },
+	{ NULL, NULL },
 	/* clang-format on */
 };
-
-/* Lists the commands whose name starts with the prefix, and returns how many there are. */
-static size_t print_commands(const char *prefix, FILE *out)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-		if (!after_prefix(commands[i].command->name, prefix))
-			continue;
-		if (count++ == 0 && out)
-			fputs("Usage: sandboxctl COMMAND [OPTIONS]\n", out);
-		if (out && commands[i].heading)
-			fprintf(out, "\n%s\n", commands[i].heading);
-		if (out)
-			fprintf(out, "  %-15s %s\n", commands[i].command->name,
-				commands[i].command->summary);
-	}
-	if (count > 0 && out)
-		fputs("\nFor options and examples: sandboxctl COMMAND --help\n", out);
-	return count;
-}
-
-static void print_help(const struct command *command)
-{
-	printf("Usage: sandboxctl %s%s%s%s\n\n%s.\n", command->name,
-	       command->options[0] ? " [OPTIONS]" : "", *command->arguments ? " " : "",
-	       command->arguments, command->summary);
-	if (command->options[0])
-		puts("\nOptions:");
-	options_print_help(command->options, stdout);
-	printf("\nExamples:\n%s", command->examples);
-}
-
-/* Sets `used` to the number of words in its name. */
-static const struct command *find_command(char *const *words, size_t *used, struct error *err)
-{
-	autofree char *group = xasprintf("%s ", words[0]);
-	const char *nearest = NULL;
-	size_t distance = 3;
-
-	*used = words[1] && print_commands(group, NULL) ? 2 : 1;
-	autofree char *typed = *used == 2 ? xasprintf("%s%s", group, words[1]) : xstrdup(words[0]);
-	autofree char *pair = xasprintf("%s%s", group, words[1] ?: "");
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-		const char *name = commands[i].command->name;
-		size_t edits = text_distance(name, strchr(name, ' ') ? pair : typed);
-
-		if (streq(name, typed))
-			return commands[i].command;
-		if (edits < distance) {
-			distance = edits;
-			nearest = name;
-		}
-	}
-	error_set(err, EINVAL, "unknown command \"%s\"", typed);
-	error_hint(err, nearest ? "did you mean: sandboxctl %s" : "see: sandboxctl --help%s",
-		   nearest ?: "");
-	return NULL;
-}
 
 static int run_command(char *const *words, bool help, struct error *err)
 {
 	CLEANUP(options_free) struct options options = { 0 };
 	size_t used;
-	const struct command *command = find_command(words, &used, err);
+	const struct command *command = help_find_command(words, &used, err);
 
 	if (!command)
 		return -EINVAL;
@@ -128,9 +70,10 @@ static int run_command(char *const *words, bool help, struct error *err)
 		return *err->hint ? -EINVAL
 				  : error_hint(err, "see: sandboxctl %s --help", command->name);
 	if (help || options_has(&options, "help")) {
-		print_help(command);
+		help_print(command);
 		return EXIT_SUCCESS;
 	}
+	progress_expect(command->progress);
 	if (options.arg_count > command->most_args)
 		error_set(err, EINVAL, "%s does not expect \"%s\"", command->name,
 			  options.args[command->most_args]);
@@ -150,6 +93,8 @@ static int run(char *const *words, struct error *err)
 {
 	bool help = asks_for_help(words[0]);
 
+	if (words[0] && streq(words[0], COMPLETE_WORD))
+		return complete(words + 1);
 	words += help;
 	if (words[0] && (streq(words[0], "--version") || streq(words[0], "version"))) {
 		puts("sandboxctl " SANDBOXD_VERSION);
@@ -160,7 +105,7 @@ static int run(char *const *words, struct error *err)
 	if (!words[0] || !words[1] || asks_for_help(words[1])) {
 		bool asked = help || (words[0] && words[1]);
 
-		if (print_commands(group, asked ? stdout : stderr) > 0)
+		if (help_list(group, asked ? stdout : stderr) > 0)
 			return asked ? EXIT_SUCCESS : EXIT_OURS;
 	}
 	return run_command(words, help, err);

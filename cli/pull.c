@@ -10,7 +10,7 @@
 #include "common/units.h"
 
 const struct option_spec pull_options[] = {
-	{ "pull", 0, "WHEN", "Pull the image: missing (the default), always or never" },
+	{ "pull", 0, "missing|always|never", "When to pull the image (default: missing)" },
 	{ NULL },
 };
 

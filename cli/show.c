@@ -1,14 +1,15 @@
 #include "cli/show.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
+#include <wchar.h>
 
+#include "cli/progress.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/units.h"
-
-#define MAX_COLUMNS 8
 
 __attribute__((format(printf, 1, 0))) static char *format_escaped(const char *format, va_list args)
 {
@@ -23,8 +24,10 @@ struct table table_new(const char *const *headings)
 {
 	struct table table = { 0 };
 
-	for (; headings[table.columns] && table.columns < MAX_COLUMNS; table.columns++)
+	for (; headings[table.columns]; table.columns++) {
 		table_add(&table, "%s", headings[table.columns]);
+		table_colour(&table, COLOUR_BOLD);
+	}
 	return table;
 }
 
@@ -33,38 +36,62 @@ void table_add(struct table *table, const char *format, ...)
 	va_list args;
 
 	table->cells = xreallocarray(table->cells, table->count + 2, sizeof *table->cells);
+	table->colours = xreallocarray(table->colours, table->count + 1, sizeof *table->colours);
+	table->colours[table->count] = COLOUR_NONE;
 	va_start(args, format);
 	table->cells[table->count++] = format_escaped(format, args);
 	va_end(args);
 	table->cells[table->count] = NULL;
 }
 
-static int width_of(const char *text)
+void table_colour(struct table *table, enum colour colour)
 {
+	table->colours[table->count - 1] = colour;
+}
+
+/* Escaped text is UTF-8 whatever the user's locale, which is loaded only if it is needed. */
+static int width_beyond_ascii(const char *text)
+{
+	static locale_t utf8;
+	size_t length = strlen(text);
+	autofree wchar_t *wide = xcalloc(length + 1, sizeof *wide);
 	int width = 0;
 
-	for (; *text; text++)
-		width += (*text & 0xc0) != 0x80;
+	utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+	locale_t before = uselocale(utf8);
+	mbstowcs(wide, text, length);
+	for (const wchar_t *c = wide; *c; c++)
+		width += abs(wcwidth(*c));
+	uselocale(before);
 	return width;
+}
+
+int show_width(const char *text)
+{
+	for (const char *c = text; *c; c++)
+		if (*c & 0x80)
+			return width_beyond_ascii(text);
+	return (int)strlen(text);
 }
 
 void table_print(struct table *table)
 {
-	int widths[MAX_COLUMNS] = { 0 };
+	autofree int *widths = xcalloc(table->columns, sizeof *widths);
 
 	for (size_t i = 0; i < table->count; i++)
 		widths[i % table->columns] =
-			MAX(widths[i % table->columns], width_of(table->cells[i]));
+			MAX(widths[i % table->columns], show_width(table->cells[i]));
 	for (size_t i = 0; i < table->count; i++) {
 		size_t column = i % table->columns;
 
+		colour_print(stdout, table->colours[i], table->cells[i]);
 		if (column + 1 == table->columns)
-			puts(table->cells[i]);
+			putchar('\n');
 		else
-			printf("%s%*s", table->cells[i],
-			       widths[column] - width_of(table->cells[i]) + 2, "");
+			printf("%*s", widths[column] - show_width(table->cells[i]) + 2, "");
 	}
 	strv_free(&table->cells);
+	free(take(table->colours));
 }
 
 void show_line(const char *format, ...)
@@ -93,6 +120,7 @@ void show_notice(json_object *message)
 	autofree char *hint = text_escape(json_get_string(message, "hint", ""));
 	const char *end = isatty(STDERR_FILENO) ? "\r\n" : "\n";
 
+	progress_show(NULL);
 	fprintf(stderr, "sandboxctl: %s%s%s%s%s", text, end, *hint ? "  " : "", hint,
 		*hint ? end : "");
 }
@@ -117,23 +145,19 @@ void show_published(json_object *grant)
 
 void show_progress(json_object *message)
 {
-	static bool shown;
+	static const char bar[] = "====================";
+	const int width = sizeof bar - 1;
 	uint64_t done = json_get_int(message, "done", 0), total = json_get_int(message, "total", 0);
 	autofree char *step = text_escape(json_get_string(message, "step", ""));
+	autofree char *line = NULL;
 
-	if (shown)
-		fputs("\r\033[K", stderr);
-	shown = *step && isatty(STDERR_FILENO);
-	if (shown && (!total || done > total)) {
-		fprintf(stderr, "%.30s: %s", step, units_size(done).text);
-	} else if (shown) {
-		static const char bar[] = "====================";
-		const int width = sizeof bar - 1;
-
-		fprintf(stderr, "%.30s: [%-*.*s] %s of %s", step, width,
-			(int)((double)done / (double)total * width), bar, units_size(done).text,
-			units_size(total).text);
-	}
+	if (*step && (!total || done > total))
+		line = xasprintf("%.30s: %s", step, units_size(done).text);
+	else if (*step)
+		line = xasprintf("%.30s: [%-*.*s] %s of %s", step, width,
+				 (int)((double)done / (double)total * width), bar,
+				 units_size(done).text, units_size(total).text);
+	progress_show(line);
 }
 
 const char *show_short_digest(const char *digest, char out[13])

@@ -1,11 +1,13 @@
 /* How sandboxctl prints. Every string may have come from a guest, and is escaped here. */
 #pragma once
 
+#include "cli/colour.h"
 #include "common/json.h"
 
 struct table {
 	size_t columns;
 	char **cells;
+	enum colour *colours;
 	size_t count;
 };
 
@@ -13,6 +15,8 @@ struct table {
 struct table table_new(const char *const *headings);
 /* Adds the next cell, row by row. */
 PRINTF(2) void table_add(struct table *table, const char *format, ...);
+/* Of the cell that was added last. */
+void table_colour(struct table *table, enum colour colour);
 /* Prints it aligned, and frees it. */
 void table_print(struct table *table);
 
@@ -30,6 +34,8 @@ void show_progress(json_object *message);
 
 /* The first twelve digits of a digest. */
 const char *show_short_digest(const char *digest, char out[13]);
+/* How many columns of a terminal escaped text takes up. */
+int show_width(const char *text);
 /* "3m ago", from an RFC 3339 time. */
 NEVER_NULL char *show_age(const char *time);
 /* "exit 3", "out of memory" and so on, from an object with a "cause". */

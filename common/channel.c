@@ -174,12 +174,18 @@ int channel_send(struct channel *channel, json_object *body, struct error *err)
 	return channel_drain(channel, err);
 }
 
+void (*channel_on_slow)(bool waiting);
+
 int channel_wait(struct channel *channel, struct error *err)
 {
+	struct pollfd watch = { .fd = channel->fd, .events = POLLIN };
 	int result;
 
 	while ((result = channel_fill(channel)) == -EAGAIN)
-		poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, -1);
+		if (poll(&watch, 1, channel_on_slow ? 100 : -1) == 0 && channel_on_slow)
+			channel_on_slow(true);
+	if (channel_on_slow)
+		channel_on_slow(false);
 	return result <= 0 ? broken(result, err) : 0;
 }
 

@@ -51,6 +51,8 @@ int channel_send(struct channel *channel, json_object *body, struct error *err);
 int channel_drain(struct channel *channel, struct error *err);
 int channel_wait(struct channel *channel, struct error *err);
 int channel_receive(struct channel *channel, struct message *message, struct error *err);
+/* If a program sets this, it is called ten times a second during a wait to read, and after it. */
+extern void (*channel_on_slow)(bool waiting);
 
 /* For a socket in a folder whose path may be too long for an address. They return -errno. */
 int channel_connect(const char *folder, const char *name);

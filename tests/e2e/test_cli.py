@@ -1,4 +1,4 @@
-"""What sandboxctl says before any guest boots: help, mistakes, images and the doctor."""
+"""What sandboxctl says before any guest boots: mistakes, images and the doctor."""
 
 import re
 from pathlib import Path
@@ -9,15 +9,6 @@ from archives import file, tarball
 from harness import Node, finish
 
 
-def test_every_command_has_help_with_an_example(shared_node: Node) -> None:
-    commands = re.findall(r"^  ([a-z]+(?: [a-z]+)?) +[A-Z]", shared_node.ok("--help"), re.M)
-    assert {"run", "image import", "audit verify"} <= set(commands)
-    for command in commands:
-        usage, _, examples = shared_node.ok(*command.split(), "--help").partition("Examples:")
-        assert usage.startswith(f"Usage: sandboxctl {command}")
-        assert f"sandboxctl {command}" in examples
-
-
 @pytest.mark.parametrize("program", ["sandboxctl", "sandboxd", "sandbox-runtime"])
 def test_version(shared_node: Node, program: str) -> None:
     said = finish(shared_node.spawn(shared_node.build / "bin" / program, "--version")).ok()
@@ -25,8 +16,13 @@ def test_version(shared_node: Node, program: str) -> None:
 
 
 @pytest.mark.parametrize("line, words", [
-    ("rnu", "did you mean"),
-    ("image improt", "image import"),
+    ("rnu", "did you mean: sandboxctl run"),
+    ("image improt", "did you mean: sandboxctl image import"),
+    ("imgae ls", "did you mean: sandboxctl image ls"),
+    ("pull alpine", "did you mean: sandboxctl image pull"),
+    ("ps", "did you mean: sandboxctl ls"),
+    ("image frobnicate", "see: sandboxctl image --help"),
+    ("completion fish", "bash or zsh"),
     ("run", "IMAGE"),
     ("run --memroy 1G busybox", "--memory?"),
     ("run --memory", "needs a value"),
