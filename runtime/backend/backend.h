@@ -31,6 +31,8 @@ struct machine_config {
 	uint64_t disk_iops, disk_bandwidth;
 	uid_t uid;
 	const struct cgroup *cgroup;
+	/* For a restore: the scratch disk is just as it was saved with the newest snapshot. */
+	bool scratch_restored;
 };
 
 /* The caller owns the descriptors, and reaps the VMM. */
@@ -85,6 +87,13 @@ extern const struct backend backend_native, backend_qemu;
 
 const struct backend *backend_find(const char *name);
 
+/*
+ * Follows a snapshot that succeeded, before the machine resumes. Writes the scratch disk to an empty
+ * file, as a snapshot with the same id, no state, and "disk" for its backend. It holds the blocks
+ * that differ from the parent's disk. Where those are not known, it has no parent, and holds every
+ * block that is not zero.
+ */
+int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err);
 /* The last snapshot is safely stored, so the next may leave out what that one has. */
 void machine_commit_snapshot(struct machine *machine);
 /* Releases `own`. */

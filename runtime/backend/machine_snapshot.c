@@ -65,6 +65,38 @@ int machine_snapshot(const struct machine_steps *steps, struct machine *machine,
 	return 0;
 }
 
+static int save_allocated(int disk, struct snapshot_writer *writer, struct error *err)
+{
+	const uint64_t step = 64;
+	autofree char *bytes = xreallocarray(NULL, step, SNAPSHOT_PAGE);
+
+	for (off_t at = 0; (at = lseek(disk, at, SEEK_DATA)) >= 0;) {
+		uint64_t first = at / SNAPSHOT_PAGE;
+		ssize_t count =
+			pread(disk, bytes, step * SNAPSHOT_PAGE, (off_t)(first * SNAPSHOT_PAGE));
+
+		if (count < SNAPSHOT_PAGE)
+			return error_sys(err, "cannot read the scratch disk");
+		if (snapshot_add_pages(writer, first, count / SNAPSHOT_PAGE, bytes, err) < 0)
+			return -err->code;
+		at = (off_t)(first * SNAPSHOT_PAGE + count);
+	}
+	return errno == ENXIO ? 0 : error_sys(err, "cannot read the scratch disk");
+}
+
+int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err)
+{
+	off_t size = lseek(disk_fd, 0, SEEK_END);
+	CLEANUP(snapshot_free_writer)
+	struct snapshot_writer writer = { out, { { "disk", size }, machine->own->latest } };
+
+	if (size < 0)
+		return error_sys(err, "cannot read the scratch disk");
+	if (save_allocated(disk_fd, &writer, err) < 0)
+		return -err->code;
+	return snapshot_finish(&writer, &(struct buf){ 0 }, err);
+}
+
 void machine_commit_snapshot(struct machine *machine)
 {
 	struct machine_private *own = machine->own;
