@@ -1,6 +1,6 @@
 # These need only libc, and the guest's init is built from them too.
-set(portable base.c buf.c error.c file.c link.c link_fd.c link_socket.c loop.c mount_options.c strv.c text.c
-  wire.c)
+set(portable base.c buf.c error.c file.c frame.c link.c link_fd.c link_socket.c loop.c mount_options.c
+  strv.c text.c wire.c)
 list(TRANSFORM portable PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(COMMON_PORTABLE_SOURCES ${portable} PARENT_SCOPE)
 

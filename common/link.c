@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include "common/file.h"
+#include "common/frame.h"
 
 #define PAGE (4 * KIB)
 #define READ_BATCH (256 * KIB)
@@ -284,7 +285,7 @@ static void take_turn(struct link_stream *stream)
 
 static const char *receive_data(struct link_stream *stream, const char *data, size_t size)
 {
-	if (!stream || !(stream->directions & LINK_RECEIVE))
+	if (size == 0 || !stream || !(stream->directions & LINK_RECEIVE))
 		return NULL;
 	if (stream->peer_ended || size > stream->allowance)
 		return "data without credit";
@@ -320,41 +321,28 @@ static const char *receive_control(struct link_stream *stream, uint16_t type, co
 static const char *receive_frames(struct link *link)
 {
 	const char *violation = NULL;
-	struct wire_header header;
 
-	while (!violation && link->watch.active && link->in.length > 0) {
-		if (link->data.length > 0) {
-			size_t size = MIN(link->data.length, link->in.length);
+	while (!violation && link->watch.active) {
+		struct frame frame = frame_decode(&link->data, (const uint8_t *)link->in.data,
+						  link->in.length, link->peer);
+		struct wire_header header = frame.header;
 
-			violation =
-				receive_data(find_stream(link, link->data.id), link->in.data, size);
-			link->data.length -= size;
-			buf_drop(&link->in, size);
-			continue;
-		}
-
-		if (link->in.length < sizeof header)
+		if (frame.kind == FRAME_INCOMPLETE)
 			break;
-		memcpy(&header, link->in.data, sizeof header);
-		if (!wire_header_valid(header, link->peer))
+		if (frame.kind == FRAME_MALFORMED)
 			return "a malformed frame";
 		if (header.epoch != link->epoch && header.type != WIRE_SYNC)
 			return "a frame from another epoch";
-		if (header.type == WIRE_DATA) {
-			link->data = header;
-			buf_drop(&link->in, sizeof header);
-			continue;
-		}
 
-		if (link->in.length < sizeof header + header.length)
-			break;
-		const char *body = link->in.data + sizeof header;
-		if (header.type <= WIRE_STOP)
+		const char *body = link->in.data + frame.start;
+		if (frame.kind == FRAME_DATA)
+			violation = receive_data(find_stream(link, header.id), body, frame.size);
+		else if (header.type <= WIRE_STOP)
 			violation =
 				receive_control(find_stream(link, header.id), header.type, body);
 		else
 			link->message(link, header, body);
-		buf_drop(&link->in, sizeof header + header.length);
+		buf_drop(&link->in, frame.start + frame.size);
 	}
 	return violation;
 }
