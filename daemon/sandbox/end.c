@@ -146,6 +146,8 @@ static void on_exit_recorded(void *context, const struct error *err UNUSED)
 	bool changed = sandbox->plan.policy.workspace &&
 		       !json_get_bool(sandbox->exit, "workspace_untouched");
 
+	/* The record has it, and every listing would be the longer for it. */
+	json_object_object_del(sandbox->exit, "history");
 	if (!(sandbox->plan.keep || changed) || !sandbox->has_run || sandbox->doomed) {
 		start_removal(ending);
 		return;
@@ -158,8 +160,8 @@ static void on_exit_recorded(void *context, const struct error *err UNUSED)
 /* How the task ended is the guest's word, unless the host ended it. The figures are always ours. */
 static json_object *exit_entry(const struct sandbox *sandbox)
 {
-	static const char *const figures[] = { "ended", "duration_ms", "cpu_ms", "memory_peak",
-					       "disk_used" };
+	static const char *const figures[] = { "ended",       "duration_ms", "cpu_ms",
+					       "memory_peak", "disk_used",   "history" };
 	static const char *const outcome[] = { "cause", "code", "signal" };
 	json_object *entry = sandbox_audit_entry(sandbox, "exit");
 	json_object *host = json_set_object(entry, "host");

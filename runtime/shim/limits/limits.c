@@ -5,6 +5,7 @@
 #include "runtime/shim/limits/allowance.h"
 #include "runtime/shim/limits/bandwidth.h"
 #include "runtime/shim/limits/governor.h"
+#include "runtime/shim/limits/history.h"
 #include "runtime/shim/limits/hit.h"
 #include "runtime/shim/limits/lease.h"
 #include "runtime/shim/limits/usage.h"
@@ -79,9 +80,14 @@ static void look_for_hits(const struct cgroup_usage *usage)
 static void on_check(struct timer *timer)
 {
 	struct cgroup_usage usage = cgroup_read_usage(vmm_cgroup());
+	uint64_t uptime = loop_now() - started_at;
+	/* A guest can be busy while the shim is not, and a short life needs its history too. */
+	uint64_t idle = MIN(MAX(uptime / 8, BUSY_CHECK_MS), IDLE_CHECK_MS);
 
 	look_for_hits(&usage);
-	loop_after(timer, governor_adjust(usage.cpu_us) ? BUSY_CHECK_MS : IDLE_CHECK_MS, on_check);
+	if (sandbox.phase < PHASE_STOPPING)
+		history_note(uptime, &usage, false);
+	loop_after(timer, governor_adjust(usage.cpu_us) ? BUSY_CHECK_MS : idle, on_check);
 	just_checked = true;
 }
 
@@ -127,6 +133,8 @@ void limits_finish(json_object *figures)
 		json_set_int(figures, "memory_peak", usage.memory_peak);
 	if (usage.cpu_us >= 0)
 		json_set_int(figures, "cpu_ms", (usage.cpu_us + usage_of_shim_cpu()) / 1000);
+	history_note(loop_now() - started_at, &usage, true);
+	json_set(figures, "history", history_describe());
 	look_for_hits(&usage);
 	allowance_note_hits();
 	hit_flush();
