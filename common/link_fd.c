@@ -17,6 +17,10 @@ static ssize_t read_end(struct link_stream *stream, void *data, size_t size)
 {
 	struct link_fd *end = end_of(stream);
 
+	if (end->outlasts_fd) {
+		errno = EAGAIN;
+		return (end->watch.active ? read(end->watch.fd, data, size) : 0) ?: -1;
+	}
 	if (!end->watch.active)
 		return 0;
 	if (!end->finishing)
@@ -42,6 +46,8 @@ static ssize_t write_end(struct link_stream *stream, const void *data, size_t si
 	struct link_fd *end = end_of(stream);
 	ssize_t count = end->watch.active ? write(end->watch.fd, data, size) : (ssize_t)size;
 
+	if (count < 0 && errno == EPIPE && end->outlasts_fd)
+		count = (ssize_t)size;
 	if (count > 0 && end->written)
 		end->written(end, data, count);
 	return count;
@@ -69,21 +75,39 @@ static void on_ready(struct watch *watch, uint32_t events)
 				 (events & ~EPOLLIN ? LINK_RECEIVE : 0));
 }
 
-void link_fd_open(struct link *link, struct link_fd *end, uint32_t id, unsigned directions, int fd)
+static void use_fd(struct link_fd *end, unsigned directions, int fd)
 {
-	static const struct link_stream_ops ops = { read_end, write_end, on_ended, on_done,
-						    splice_end };
 	uint32_t events = EPOLLET | (directions & LINK_SEND ? EPOLLIN : 0) |
 			  (directions & LINK_RECEIVE ? EPOLLOUT : 0);
 
-	end->is_pipe = link->splices && directions & LINK_SEND && fcntl(fd, F_GETPIPE_SZ) > 0;
-	link_stream_open(link, &end->stream, id, directions, WINDOW, &ops);
+	end->is_pipe = end->stream.link->splices && directions & LINK_SEND && !end->outlasts_fd &&
+		       fcntl(fd, F_GETPIPE_SZ) > 0;
 	if (fd >= 0 && (file_set_blocking(fd, false) < 0 ||
 			loop_watch(&end->watch, fd, events, on_ready) < 0)) {
 		/* Ending the stream tells the peer; dropping its data in silence would not. */
 		close(fd);
 		link_stream_abort(&end->stream);
 	}
+}
+
+void link_fd_open(struct link *link, struct link_fd *end, uint32_t id, unsigned directions, int fd)
+{
+	static const struct link_stream_ops ops = { read_end, write_end, on_ended, on_done,
+						    splice_end };
+
+	link_stream_open(link, &end->stream, id, directions, WINDOW, &ops);
+	use_fd(end, directions, fd);
+}
+
+void link_fd_replace(struct link_fd *end, int fd)
+{
+	loop_close(&end->watch);
+	if (!link_fd_is_open(end)) {
+		close_fd(&fd);
+		return;
+	}
+	use_fd(end, end->stream.directions, fd);
+	link_stream_wake(&end->stream, end->stream.directions);
 }
 
 void link_fd_finish(struct link_fd *end)

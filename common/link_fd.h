@@ -8,6 +8,8 @@ struct link_fd {
 	void (*written)(struct link_fd *end, const void *data, size_t size);
 	/* Optional: the stream is over and the descriptor is closed. */
 	void (*done)(struct link_fd *end);
+	/* Optional: the stream goes on when its descriptor ends, as if it had none, and waits. */
+	bool outlasts_fd;
 
 	struct link_stream stream;
 	struct watch watch;
@@ -17,6 +19,8 @@ struct link_fd {
 
 /* Takes over the descriptor. With -1 there is nothing to send, and what arrives is dropped. */
 void link_fd_open(struct link *link, struct link_fd *end, uint32_t id, unsigned directions, int fd);
+/* Closes the descriptor, and takes over another or -1. */
+void link_fd_replace(struct link_fd *end, int fd);
 /* Sends what can be read now and then ends, even if some writer still holds the other end. */
 void link_fd_finish(struct link_fd *end);
 /* Does not call `done`. Harmless if the stream is not open. */

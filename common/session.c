@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
+#include "common/terminal.h"
 #include "common/text.h"
 
 /* After an interrupt: how long a guest may ignore a kill, or a reader take nothing. */
@@ -21,12 +22,25 @@ struct copier {
 	int ours;  /* whichever of the two is the shim's pipe */
 	int error; /* why output could not be written */
 	bool disarm;
+	bool watches_keys, visitor;
 	int text_state;
 	atomic_uint writes; /* odd during one */
 };
 
 /* The thread that reads our input may outlive the session. */
 static struct copier copiers[3];
+/* A pipe on which a copier asks the main thread to send the shim one of `requests`. */
+static int asks[2] = { -1, -1 };
+static const char *const requests[] = { "detach", "end_input" };
+enum request {
+	REQUEST_DETACH,
+	REQUEST_END_INPUT
+};
+
+static void ask(enum request request)
+{
+	file_write_all(asks[1], &(uint8_t){ request }, 1);
+}
 
 static int pass_on(struct copier *copier, const char *data, size_t size)
 {
@@ -74,10 +88,14 @@ static void *copy(void *argument)
 	struct copier *copier = argument;
 	/* Not to a file: splicing does not lock its offset, which both outputs may share. */
 	bool pipes = fcntl(copier->from, F_GETPIPE_SZ) > 0 && fcntl(copier->to, F_GETPIPE_SZ) > 0;
+	bool is_input = copier == &copiers[STDIN_FILENO], detach = false;
+	bool was_terminal = is_input && isatty(copier->from);
 	char data[64 * KIB];
 
-	for (;;) {
-		ssize_t count = read(copier->from, data, sizeof data);
+	while (!detach) {
+		ssize_t count = copier->watches_keys ? terminal_read_keys(copier->from, data,
+									  sizeof data, &detach)
+						     : read(copier->from, data, sizeof data);
 
 		if (count < 0 && errno == EAGAIN)
 			poll(&(struct pollfd){ .fd = copier->from, .events = POLLIN }, 1, -1);
@@ -86,6 +104,16 @@ static void *copy(void *argument)
 		while (pipes && count >= (ssize_t)BULK && move_pages(copier))
 			;
 	}
+	/* The pipe stays open, or the shim could take its end for the end of the input. */
+	if (detach) {
+		ask(REQUEST_DETACH);
+		return NULL;
+	}
+	/* A terminal that has hung up is no longer one. */
+	if (copier->visitor && (is_input ? was_terminal && !isatty(copier->from) : copier->error))
+		ask(REQUEST_DETACH);
+	else if (copier->visitor && is_input)
+		ask(REQUEST_END_INPUT);
 	close(copier->ours);
 	return NULL;
 }
@@ -144,8 +172,9 @@ struct interrupts {
 
 static void pass_signal(const struct session *session, int number, struct interrupts *interrupts)
 {
-	bool interrupt = session->interactive && (number == SIGINT || number == SIGTERM ||
-						  number == SIGHUP || number == SIGQUIT);
+	bool interrupt =
+		(session->interactive || session->visitor) &&
+		(number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT);
 	struct error err;
 
 	if (number == SIGWINCH) {
@@ -155,6 +184,10 @@ static void pass_signal(const struct session *session, int number, struct interr
 	if (interrupt) {
 		*interrupts = (struct interrupts){ interrupts->count + 1, number };
 		output_is_stuck();
+	}
+	if (interrupt && session->visitor) {
+		ask(REQUEST_DETACH);
+		return;
 	}
 
 	json_object *message = message_new("signal");
@@ -172,14 +205,17 @@ static int await_exit(const struct session *session, int signals, json_object **
 	automessage struct message message = { 0 };
 	struct interrupts interrupts = { 0 };
 	struct signalfd_siginfo info;
+	uint8_t request;
 
 	for (;;) {
-		struct pollfd fds[] = { { session->channel->fd, POLLIN }, { signals, POLLIN } };
+		struct pollfd fds[] = { { session->channel->fd, POLLIN },
+					{ signals, POLLIN },
+					{ asks[0], POLLIN } };
 		int found = channel_next(session->channel, &message);
 
 		if (found < 0)
 			return error_set(err, EPROTO, "the shim sent a malformed message");
-		if (found && streq(message.op, "exit")) {
+		if (found && (streq(message.op, "exit") || streq(message.op, "detached"))) {
 			*exit = take(message.body);
 			return 0;
 		}
@@ -192,6 +228,8 @@ static int await_exit(const struct session *session, int signals, json_object **
 			return interrupts.last;
 		if (fds[1].revents && read(signals, &info, sizeof info) == sizeof info)
 			pass_signal(session, (int)info.ssi_signo, &interrupts);
+		if (fds[2].revents && read(asks[0], &request, 1) == 1)
+			channel_send(session->channel, message_new(requests[request]), err);
 		if (fds[0].revents && channel_wait(session->channel, err) < 0)
 			return error_set(err, EIO,
 					 "the sandbox's shim died, and the sandbox with it");
@@ -223,13 +261,17 @@ int session_run(struct session *session, json_object **exit, struct error *err)
 	autoclose int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)
 		return error_sys(err, "cannot watch for signals");
+	if ((session->may_detach || session->visitor) && pipe2(asks, O_CLOEXEC) < 0)
+		return error_sys(err, "cannot create a pipe");
 
 	for (int fd = 0; fd < 3; fd++) {
 		int pipe = session->streams[fd];
 
 		copiers[fd] = (struct copier){ .from = fd ? pipe : fd,
 					       .to = fd ? fd : pipe,
-					       .ours = pipe };
+					       .ours = pipe,
+					       .watches_keys = session->may_detach && !fd,
+					       .visitor = session->visitor };
 		copiers[fd].disarm = session->disarm && fd != STDIN_FILENO && isatty(fd);
 		if (fd == STDIN_FILENO && !session->copy_stdin)
 			close(pipe);

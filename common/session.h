@@ -28,6 +28,10 @@ struct session {
 	bool passes_blocked;
 	/* Output that goes to a terminal cannot command it. */
 	bool disarm;
+	/* Ctrl-P Ctrl-Q on our input, which is a terminal, leave the process running. */
+	bool may_detach;
+	/* The process is not ours: an interrupt, a hangup or a broken pipe only makes us leave. */
+	bool visitor;
 	char name[128]; /* the sandbox's, once attached */
 	/* Optional: sees each message that is not the exit. */
 	void (*notice)(json_object *message);
@@ -41,7 +45,7 @@ int session_attach(struct session *session, struct error *err);
 
 /* The signals that session_run passes on. */
 void session_signals(sigset_t *signals);
-/* Returns once all output is copied, with the "exit" message. */
+/* Returns once all output is copied, with the "exit" or "detached" message. */
 int session_run(struct session *session, json_object **exit, struct error *err);
 
 /* The exit code for a failure to start a process. */
