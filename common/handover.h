@@ -8,7 +8,10 @@
 /* Under an engine, the runtime also passes the network namespace that it made for the container. */
 #define HANDOVER_NETWORK_FD 4
 
-/* The descriptors of "launch". Those of each disk follow, in the order of its "disks" array. */
+/*
+ * The descriptors of "launch". Those of each disk follow, in the order of its machine's "disks"
+ * array, and then those of its "snapshots", oldest first. With none of those, the guest boots cold.
+ */
 enum handover_fd {
 	HANDOVER_FOLDER,
 	HANDOVER_LISTENER,

@@ -14,6 +14,17 @@ bool x86_has_virtualisation(void)
 	       (__get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) && ecx & LEAF_80000001_ECX_SVM);
 }
 
+char *x86_describe_cpu(void)
+{
+	unsigned model = 0, unused, basic[2] = { 0 }, extended[3] = { 0 };
+
+	/* The second register of leaf 1 says which core answered. */
+	__get_cpuid(1, &model, &unused, &basic[0], &basic[1]);
+	__get_cpuid_count(7, 0, &unused, &extended[0], &extended[1], &extended[2]);
+	return xasprintf("%08x:%08x%08x:%08x%08x%08x", model, basic[0], basic[1], extended[0],
+			 extended[1], extended[2]);
+}
+
 struct reading {
 	uint64_t ticks, nanoseconds;
 };

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <time.h>
 
 #include "common/channel.h"
@@ -11,11 +12,20 @@
 
 /* How soon a launch that waits notices that its client has gone. */
 #define CLIENT_CHECK_MS 200
+/* For a borrower to be gone. One that is slower has at least been told to go. */
+#define RECALL_PATIENCE_MS 5000
 
 struct entry {
 	char id[PLAN_ID_LENGTH + 1];
 	struct claim claim;
 	LIST_ENTRY(entry) entry;
+};
+
+struct loan {
+	char id[PLAN_ID_LENGTH + 1];
+	uint64_t memory;
+	int socket;
+	LIST_ENTRY(loan) entry;
 };
 
 struct waiter {
@@ -25,6 +35,7 @@ struct waiter {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, entry) entries;
+static LIST_HEAD(, loan) loans;
 static TAILQ_HEAD(, waiter) queue = TAILQ_HEAD_INITIALIZER(queue);
 static struct ledger_totals totals;
 
@@ -103,6 +114,45 @@ static void sleep_until_changed(uint64_t most_ms)
 	pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until);
 }
 
+static void end_loan(const char *id)
+{
+	struct loan *loan;
+
+	LIST_FOREACH(loan, &loans, entry)
+		if (streq(loan->id, id))
+			break;
+	if (!loan)
+		return;
+	totals.lent -= loan->memory;
+	LIST_REMOVE(loan, entry);
+	close(loan->socket);
+	free(loan);
+	pthread_cond_broadcast(&changed);
+}
+
+static uint64_t unreserved_memory(const struct capacity *capacity)
+{
+	const uint64_t total = capacity->total.of[RESOURCE_MEMORY];
+
+	return total - MIN(totals.reserved.of[RESOURCE_MEMORY], total);
+}
+
+/* The newest go first. */
+static void recall_loans(const struct capacity *capacity)
+{
+	const uint64_t deadline = loop_now() + RECALL_PATIENCE_MS;
+	uint64_t staying = totals.lent;
+
+	for (const struct loan *loan = LIST_FIRST(&loans);
+	     loan && staying > unreserved_memory(capacity); loan = LIST_NEXT(loan, entry)) {
+		shutdown(loan->socket, SHUT_RDWR);
+		staying -= loan->memory;
+	}
+	for (uint64_t now; totals.lent > MAX(staying, unreserved_memory(capacity)) &&
+			   (now = loop_now()) < deadline;)
+		sleep_until_changed(deadline - now);
+}
+
 static void tell_client(int fd, uint64_t wait_ms, const struct error *why)
 {
 	struct channel channel = { .fd = fd };
@@ -163,8 +213,11 @@ int ledger_admit(const struct ledger_request *request, struct error *err)
 	int result = check_turn(&capacity, request, NULL, err);
 	if (result == -EAGAIN && wait_ms > 0 && totals.waiting < LEDGER_MAX_QUEUE)
 		result = await_turn(&capacity, request, wait_ms, err);
-	if (result >= 0)
+	if (result >= 0) {
 		reserve(request->id, &request->claim);
+		end_loan(request->id);
+		recall_loans(&capacity);
+	}
 	totals.admitted += result >= 0;
 	totals.refused += result == -EAGAIN || result == -EPERM;
 	pthread_mutex_unlock(&lock);
@@ -185,10 +238,41 @@ int ledger_raise(const char *id, const struct claim *claim, struct error *err)
 	/* With no entry it has been removed meanwhile, and nobody would give the claim back. */
 	int result = find(id) ? check(&capacity, id, claim, err)
 			      : error_set(err, ESRCH, "the sandbox is not running");
-	if (result == 0)
+	if (result == 0) {
 		reserve(id, claim);
+		recall_loans(&capacity);
+	}
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+bool ledger_lend(const char *id, uint64_t memory, int socket)
+{
+	struct capacity capacity = { 0 };
+	autofree struct loan *loan = xcalloc(1, sizeof *loan);
+	autoclose int copy = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+	struct error err;
+
+	if (copy < 0 || load_capacity(&capacity, &err) < 0)
+		return false;
+	pthread_mutex_lock(&lock);
+	bool fits = TAILQ_EMPTY(&queue) && totals.lent + memory <= unreserved_memory(&capacity);
+	if (fits) {
+		*loan = (struct loan){ .memory = memory, .socket = take_fd(&copy) };
+		snprintf(loan->id, sizeof loan->id, "%s", id);
+		LIST_INSERT_HEAD(&loans, loan, entry);
+		loan = NULL;
+		totals.lent += memory;
+	}
+	pthread_mutex_unlock(&lock);
+	return fits;
+}
+
+void ledger_end_loan(const char *id)
+{
+	pthread_mutex_lock(&lock);
+	end_loan(id);
+	pthread_mutex_unlock(&lock);
 }
 
 void ledger_note(const struct sandbox *sandbox)

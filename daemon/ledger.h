@@ -28,6 +28,13 @@ struct claim ledger_claim(const struct plan *plan);
 /* Reserves more for a sandbox that runs, at once or not at all. */
 int ledger_raise(const char *id, const struct claim *claim, struct error *err);
 
+/*
+ * Lends memory that no launch has asked for to a guest that is no sandbox. A launch that needs it
+ * shuts the socket down, and waits for the loan to end. One with the loan's id takes it over.
+ */
+bool ledger_lend(const char *id, uint64_t memory, int socket);
+void ledger_end_loan(const char *id);
+
 /* On the loop: makes a sandbox's entry say what it holds now, or removes it. */
 void ledger_note(const struct sandbox *sandbox);
 void ledger_forget(const char *id);
@@ -36,6 +43,7 @@ void ledger_rebuild(void);
 
 struct ledger_totals {
 	struct claim reserved;
+	uint64_t lent; /* memory, beside what is reserved */
 	uint64_t waiting;
 	uint64_t admitted, queued, refused; /* launches, since the daemon started */
 };

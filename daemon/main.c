@@ -18,6 +18,7 @@
 #include "daemon/detach.h"
 #include "daemon/ledger.h"
 #include "daemon/sandbox/recover.h"
+#include "daemon/start/maker.h"
 #include "images/store.h"
 
 #define LOG_FILE "daemon.log"
@@ -128,6 +129,7 @@ static void on_recovered(void)
 	struct error err;
 
 	ledger_rebuild();
+	maker_tidy();
 	if (http_serve(listener, &err) < 0) {
 		error_print(&err);
 		exit(EXIT_FAILURE);

@@ -103,6 +103,16 @@ int node_load(struct node_policy **node, struct error *err)
 	return 0;
 }
 
+int node_load_start(struct node_start *start, struct error *err)
+{
+	autonode struct node_policy *node = NULL;
+
+	if (node_load(&node, err) < 0)
+		return -err->code;
+	*start = *node_policy_start(node);
+	return 0;
+}
+
 int node_check_file(const struct policy_check_request *request, json_object **out,
 		    struct error *err)
 {

@@ -8,17 +8,10 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },
-	{ "version", JSON_ANY },
-	{ "defaults", JSON_OBJECT },
-	{ "maximum", JSON_OBJECT },
-	{ "paths", JSON_OBJECT },
-	{ "network", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY },
-	{ "images", JSON_OBJECT },
-	{ "engines", JSON_OBJECT },
-	{ "capacity", JSON_OBJECT },
-	{ NULL },
+	{ "$schema", JSON_STRING },         { "version", JSON_ANY },   { "defaults", JSON_OBJECT },
+	{ "maximum", JSON_OBJECT },         { "paths", JSON_OBJECT },  { "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT }, { "engines", JSON_OBJECT },
+	{ "capacity", JSON_OBJECT },        { "start", JSON_OBJECT },  { NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -242,6 +235,7 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
 	    engine_terms_from_json(json_get(object, "engines"), &node->engines, err) < 0 ||
 	    node_images_from_json(json_get(object, "images"), &node->images, err) < 0 ||
+	    node_start_from_json(json_get(object, "start"), &node->start, err) < 0 ||
 	    quantity_from_json(&quantity_duration, object, "max_grant_lifetime",
 			       &node->max_lifetime_ms, err) < 0)
 		return -err->code;
@@ -309,6 +303,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 	json_set(object, "network", node_network_to_public_json(&node->network));
 	json_set(object, "engines", engine_terms_to_json(&node->engines));
 	json_set(object, "images", node_images_to_json(&node->images));
+	json_set(object, "start", node_start_to_json(&node->start));
 	json_set(object, "max_grant_lifetime",
 		 quantity_to_json(&quantity_duration, node->max_lifetime_ms));
 	return object;
@@ -322,6 +317,11 @@ const struct node_network *node_policy_network(const struct node_policy *node)
 const struct capacity *node_policy_capacity(const struct node_policy *node)
 {
 	return &node->capacity;
+}
+
+const struct node_start *node_policy_start(const struct node_policy *node)
+{
+	return &node->start;
 }
 
 static void fill(struct ceilings defaults, struct ceilings *ceilings)

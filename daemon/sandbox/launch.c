@@ -176,6 +176,7 @@ static void on_recorded(void *context, const struct error *failure)
 		launch->request->context = sandbox;
 		request_on_hangup(launch->request, on_starter_gone);
 	}
+	maker_submit(take(launch->preparation.order));
 	destroy(launch);
 	sandbox_resume(sandbox);
 }
@@ -193,6 +194,8 @@ static json_object *launch_entry(const struct launch *launch)
 	json_set(host, "engine", plan_engine_summary(plan));
 	json_set_string(host, "reads", plan->reads);
 	json_copy(host, preparation->facts, "digests");
+	json_copy(host, preparation->facts, "template");
+	json_copy(host, preparation->facts, "damaged_template");
 	json_copy(host, preparation->facts, "backend");
 	json_copy(host, preparation->facts, "emulated");
 	json_set_bool(host, "sealed", plan->sealed);

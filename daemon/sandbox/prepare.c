@@ -15,6 +15,7 @@
 #include "daemon/sandbox/sandbox.h"
 #include "daemon/sandbox/volume.h"
 #include "daemon/sandbox/workspace.h"
+#include "daemon/start/template.h"
 #include "images/snapshot.h"
 #include "images/store.h"
 #include "policy/grant.h"
@@ -299,6 +300,39 @@ static int open_volumes(struct preparation *preparation, struct error *err)
 	return 0;
 }
 
+/* Nothing that is wrong with a template keeps the guest from booting cold. */
+static int open_template(struct preparation *preparation, struct error *err)
+{
+	const int *fds = (const void *)preparation->fds.data;
+	autojson json_object *description = NULL;
+	struct node_start limits;
+	struct digest digest;
+
+	json_object_object_del(preparation->facts, "template");
+	json_object_object_del(preparation->facts, "damaged_template");
+	if (node_load_start(&limits, err) < 0)
+		return -err->code;
+	if (limits.templates == 0 || preparation->fds.length / sizeof(int) == CHANNEL_MAX_FDS ||
+	    template_describe(preparation->machine, preparation->facts, &description, err) < 0)
+		return 0;
+
+	const struct digest key = template_key(description);
+	int fd = template_open(&key, &digest, err);
+	if (fd >= 0) {
+		json_set_string(preparation->facts, "template", digest.text);
+		json_set_int(preparation->machine, "snapshots", 1);
+		return add_fd(preparation, fd);
+	}
+	if (fd != -ENOENT)
+		error_print(err);
+	if (fd == -EBADMSG)
+		json_set_string(preparation->facts, "damaged_template", digest.text);
+	preparation->order = maker_write_order(description, preparation->machine,
+					       &preparation->plan.policy.ceilings,
+					       fds[HANDOVER_KERNEL], fds[HANDOVER_INIT]);
+	return 0;
+}
+
 static int save(struct preparation *preparation, struct error *err)
 {
 	autojson json_object *spec = json_object_new_object();
@@ -320,8 +354,8 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
 	 * wire_disk. */
 	static int (*const steps[])(struct preparation *, struct error *) = {
-		admit,      choose_machine, take_room,      make_folder,  verify_guest,
-		open_image, open_scratch,   open_workspace, open_volumes, save,
+		admit,        choose_machine, take_room,    make_folder,   verify_guest, open_image,
+		open_scratch, open_workspace, open_volumes, open_template, save,
 	};
 
 	preparation->facts = preparation->facts ?: json_object_new_object();
@@ -340,6 +374,7 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 void prepare_free(struct preparation *preparation)
 {
 	file_close_all(&preparation->fds);
+	maker_free_order(&preparation->order);
 	json_free(&preparation->machine);
 	json_free(&preparation->network);
 	json_free(&preparation->facts);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/helper.h"
+#include "daemon/start/maker.h"
 #include "policy/plan.h"
 
 struct preparation {
@@ -18,10 +19,11 @@ struct preparation {
 	bool again;      /* it has run before, so its plan is complete and its disks exist */
 
 	/* Produced. */
-	json_object *facts;   /* given too, if `again` */
-	json_object *machine; /* for the shim's "launch" message */
-	json_object *network; /* likewise, and for nobody else: it holds credentials */
-	struct buf fds;       /* int[], likewise */
+	json_object *facts;           /* given too, if `again` */
+	json_object *machine;         /* for the shim's "launch" message */
+	json_object *network;         /* likewise, and for nobody else: it holds credentials */
+	struct buf fds;               /* int[], likewise */
+	struct template_order *order; /* if the launch found no template */
 };
 
 /* Blocks. */

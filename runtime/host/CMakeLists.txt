@@ -1,3 +1,3 @@
 sandboxd_program(sandbox-host HELPER
-  SOURCES binary.c inventory.c main.c trial.c
+  SOURCES bare.c binary.c inventory.c main.c template.c trial.c
   LINK backend broker_tables images)

@@ -19,15 +19,11 @@ union body {
 	struct wire_listener listener;
 };
 
-static void on_hello(uint32_t id UNUSED, const union body *body)
+void guest_welcome(void)
 {
 	struct wire_sync sync;
 	struct timespec now;
 
-	if (body->version != WIRE_VERSION) {
-		link_close(&sandbox.link, "a greeting of another version");
-		return;
-	}
 	clock_gettime(CLOCK_REALTIME, &now);
 	sync.seconds = now.tv_sec;
 	sync.nanoseconds = now.tv_nsec;
@@ -39,6 +35,14 @@ static void on_hello(uint32_t id UNUSED, const union body *body)
 	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
 	net_note_guest_up();
 	process_create_main();
+}
+
+static void on_hello(uint32_t id UNUSED, const union body *body)
+{
+	if (body->version == WIRE_VERSION)
+		guest_welcome();
+	else
+		link_close(&sandbox.link, "a greeting of another version");
 }
 
 static void on_created(uint32_t id, const union body *body)

@@ -193,5 +193,9 @@ void sandbox_launch(struct message *message)
 		finish(json_object_new_object());
 	} else if (grants_launch(json_get(message->body, "secrets"), &err) < 0) {
 		sandbox_stop(outcome_failure(&err));
+	} else if (sandbox.phase == PHASE_BOOTING &&
+		   json_get_int(json_get(message->body, "machine"), "snapshots", 0) > 0) {
+		/* It said hello before its template was taken. */
+		guest_welcome();
 	}
 }

@@ -231,6 +231,20 @@ static int read_config(struct message *launch, struct machine_config *config, st
 				 err);
 }
 
+/* The snapshots' descriptors are the last. */
+static int start_machine(struct message *launch, const struct machine_config *config,
+			 struct error *err)
+{
+	const size_t count = json_get_int(json_get(launch->body, "machine"), "snapshots", 0);
+
+	if (count == 0)
+		return vmm.backend->start(config, &vmm.machine, err);
+	if (count > launch->fd_count - HANDOVER_FIRST_DISK)
+		return error_set(err, EPROTO, "the launch names snapshots that it did not bring");
+	return vmm.backend->restore(config, &launch->fds[launch->fd_count - count], count,
+				    &vmm.machine, err);
+}
+
 int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json_object *usage),
 	      struct error *err)
 {
@@ -238,7 +252,7 @@ int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json
 
 	if (read_config(launch, &config, err) < 0 || make_cgroup(err) < 0)
 		return -err->code;
-	if (vmm.backend->start(&config, &vmm.machine, err) < 0) {
+	if (start_machine(launch, &config, err) < 0) {
 		release_cgroup();
 		return -err->code;
 	}

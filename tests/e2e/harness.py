@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import template_cache
 from archives import BUILD, Json
 
 T = TypeVar("T")
@@ -100,9 +101,11 @@ def read_line(process: Process) -> str:
 class Node:
     """One SANDBOXD_HOME, with emulation allowed. Keyword `options` are those of Popen."""
 
-    def __init__(self, build: Path = BUILD, uid: int | None = None) -> None:
+    def __init__(self, build: Path = BUILD, uid: int | None = None,
+                 shares_templates: bool = True) -> None:
         self.build = build.resolve()
         self.uid = uid
+        self.shares_templates = shares_templates and uid is None
         # Not under tmp_path: no folder that holds sandboxd's own state can be granted.
         self.scratch = Path(tempfile.mkdtemp(prefix="sandboxd-test-"))
         self.home = self.scratch / "home"
@@ -120,6 +123,8 @@ class Node:
                 os.chown(folder, uid, uid)
         self.ok("setup", "--allow-emulation",
                 "--backend", os.environ.get("SANDBOXD_BACKEND", "auto"))
+        if self.shares_templates:
+            template_cache.borrow(self.home)
 
     def spawn(self, *command: Word, **options: Any) -> Process:
         """Starts any program in this node's environment, with pipes for its streams."""
@@ -218,6 +223,8 @@ class Node:
                 with process:
                     process.kill()
             faults = self.remove_sandboxes()
+            if self.shares_templates:
+                template_cache.give_back(self.home)
             self.ok("shutdown")
             with suppress(AssertionError):
                 wait_for(lambda: not self.processes(), "processes to end", 10)
