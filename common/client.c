@@ -75,6 +75,37 @@ int client_connect(bool start, struct error *err)
 	return error_hint(err, "see %s/daemon.log", home.state);
 }
 
+int client_read_chunk(struct channel *channel, struct buf *out, struct error *err)
+{
+	struct buf *in = &channel->in;
+
+	for (;;) {
+		const char *end = in->length ? memchr(in->data, '\n', in->length) : NULL;
+		const size_t size = end ? MIN(strtoull(in->data, NULL, 16), REPLY_LIMIT) : 0;
+		const size_t whole = end ? end + 1 - in->data + size + strlen("\r\n") : SIZE_MAX;
+
+		if (in->length >= whole) {
+			buf_add(out, end + 1, size);
+			buf_drop(in, whole);
+			return size > 0;
+		}
+		if (channel_wait(channel, err) < 0)
+			return error_set(err, EPIPE, "the daemon's reply broke off");
+	}
+}
+
+static int join_chunks(struct channel *channel, struct error *err)
+{
+	struct buf whole = { 0 };
+	int result;
+
+	while ((result = client_read_chunk(channel, &whole, err)) > 0)
+		;
+	buf_free(&channel->in);
+	channel->in = whole;
+	return result;
+}
+
 static int read_json(struct channel *channel, json_object **reply, struct error *err)
 {
 	/* A daemon that refuses a request without reading it all ends with a reset. */
@@ -85,11 +116,10 @@ static int read_json(struct channel *channel, json_object **reply, struct error 
 	return 0;
 }
 
-/* No reply is chunked, and each ends with the connection. */
-static int exchange(const char *method, const char *path, json_object *body, bool upgrade,
-		    struct channel *channel, char **head, struct error *err)
+/* Each reply ends with the connection. */
+static int exchange_bytes(const char *method, const char *path, const char *body, size_t size,
+			  bool upgrade, struct channel *channel, char **head, struct error *err)
 {
-	const char *text = body ? json_text(body) : "";
 	const char *end;
 
 	*channel = (struct channel){ .fd = client_connect(true, err) };
@@ -97,9 +127,10 @@ static int exchange(const char *method, const char *path, json_object *body, boo
 		return channel->fd;
 	buf_printf(&channel->out,
 		   "%s %s HTTP/1.1\r\nHost: sandboxd\r\nConnection: %s\r\n"
-		   "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+		   "Content-Length: %zu\r\n\r\n",
 		   method, path, upgrade ? "Upgrade\r\nUpgrade: " CLIENT_SESSION_PROTOCOL : "close",
-		   strlen(text), text);
+		   size);
+	buf_add(&channel->out, body, size);
 	channel_drain(channel, err);
 
 	while (!(end = strstr(buf_text(&channel->in), "\r\n\r\n")))
@@ -119,15 +150,35 @@ static int exchange(const char *method, const char *path, json_object *body, boo
 	return error_set(err, EIO, "the daemon answered with HTTP status %ld", status);
 }
 
-int client_call(const char *method, const char *path, json_object *body, json_object **reply,
-		struct error *err)
+static int exchange(const char *method, const char *path, json_object *body, bool upgrade,
+		    struct channel *channel, char **head, struct error *err)
+{
+	const char *text = body ? json_text(body) : "";
+
+	return exchange_bytes(method, path, text, strlen(text), upgrade, channel, head, err);
+}
+
+int client_upload(const char *method, const char *path, const struct buf *body, json_object **reply,
+		  struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	autojson json_object *unwanted = NULL;
+	autofree char *head = NULL;
 
-	if (exchange(method, path, body, false, &channel, NULL, err) < 0)
+	if (exchange_bytes(method, path, body->data, body->length, false, &channel, &head, err) <
+		    0 ||
+	    (strstr(head, "\r\nTransfer-Encoding: chunked") && join_chunks(&channel, err) < 0))
 		return -err->code;
 	return read_json(&channel, reply ?: &unwanted, err);
+}
+
+int client_call(const char *method, const char *path, json_object *body, json_object **reply,
+		struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	buf_add_text(&text, body ? json_text(body) : "");
+	return client_upload(method, path, &text, reply, err);
 }
 
 int client_stream(const char *method, const char *path, json_object *body, struct channel *channel,

@@ -24,6 +24,14 @@ int client_call(const char *method, const char *path, json_object *body, json_ob
  */
 int client_stream(const char *method, const char *path, json_object *body, struct channel *channel,
 		  char **head, struct error *err);
+/*
+ * For such a body that comes in chunks: adds the next to `out`. Returns 1 for a chunk, and 0 at the
+ * end. A reply that breaks off is -EPIPE.
+ */
+int client_read_chunk(struct channel *channel, struct buf *out, struct error *err);
+/* Sends any bytes, and reads a reply that is JSON. */
+int client_upload(const char *method, const char *path, const struct buf *body, json_object **reply,
+		  struct error *err);
 /* Upgrades the connection to a session, whose messages carry the outcome. */
 int client_session(const char *method, const char *path, json_object *body, struct channel *channel,
 		   struct error *err);

@@ -27,6 +27,8 @@ bool json_step(struct json_cursor *cursor);
 
 /* Accepts one strict JSON object and nothing after it. Errors name the line. */
 int json_parse(const char *text, size_t length, json_object **out, struct error *err);
+/* For what a client sends: also refuses a key that is given twice, and json-c's own extensions. */
+int json_parse_request(const char *text, size_t length, json_object **out, struct error *err);
 int json_load(int dir, const char *path, size_t limit, json_object **out, struct error *err);
 /* Also requires the "version" of a stored format to be the one that this release writes. */
 int json_load_versioned(int dir, const char *path, size_t limit, int version, json_object **out,

@@ -19,6 +19,7 @@ static const struct code {
 	{ "denied", EACCES, 403 },
 	{ "not_found", ENOENT, 404 },
 	{ "method_not_allowed", EBADRQC, 405 },
+	{ "stalled", ETIME, 408, true },
 	{ "exists", EEXIST, 409 },
 	{ "conflict", EBUSY, 409 },
 	{ "not_running", ESRCH, 409 },

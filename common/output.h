@@ -10,6 +10,8 @@
 #define OUTPUT_VERSION 1
 /* In a reply that holds records: the offset of the first. */
 #define OUTPUT_OFFSET_HEADER "Sandboxd-Offset"
+/* In one that holds only their bytes: the offset to go on from. */
+#define OUTPUT_NEXT_HEADER "Sandboxd-Next"
 /* The highest ceiling on the output that is kept. */
 #define OUTPUT_MOST_KEPT (64 * MIB)
 

@@ -87,8 +87,16 @@ char *text_to_utf8_json(const char *json)
 
 	for (size_t at = 0, length = strlen(json); at < length;) {
 		uint32_t point;
-		size_t size = decode((const uint8_t *)json + at, length - at, &point);
+		size_t size = 0;
 
+		while (json[at + size] >= ' ' && json[at + size] < 0x7f)
+			size++;
+		if (size > 0) {
+			buf_add(&out, json + at, size);
+			at += size;
+			continue;
+		}
+		size = decode((const uint8_t *)json + at, length - at, &point);
 		if (size == 0)
 			buf_add_text(&out, "\\ufffd");
 		else if (point > 0xffff && misleads(point))
@@ -123,6 +131,23 @@ void text_disarm(int *state, const char *bytes, size_t length, struct buf *out)
 	}
 	if (length == 0 && *state == lead)
 		buf_printf(out, "\\x%02x", lead);
+}
+
+size_t text_whole_characters(const char *bytes, size_t length)
+{
+	for (size_t back = 1; back <= MIN(length, 3); back++) {
+		const uint8_t byte = (uint8_t)bytes[length - back];
+
+		if (byte >= 0xc0)
+			return back < (byte < 0xe0   ? 2
+				       : byte < 0xf0 ? 3
+						     : 4)
+				       ? length - back
+				       : length;
+		if (byte < 0x80)
+			break;
+	}
+	return length;
 }
 
 static bool needs_quotes(const char *word)

@@ -23,6 +23,9 @@ NEVER_NULL char *text_to_utf8_json(const char *json);
  */
 void text_disarm(int *state, const char *bytes, size_t length, struct buf *out);
 
+/* How many of the bytes come before a last character that is not complete yet. */
+size_t text_whole_characters(const char *bytes, size_t length);
+
 /* Joins words as a person would type them into a shell, escaped as text_escape does. */
 NEVER_NULL char *text_command(char *const *words);
 

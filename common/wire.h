@@ -191,6 +191,7 @@ enum wire_flag {
 	WIRE_OUTSIDE = 256,         /* and runs beside init, not in the workload */
 	WIRE_LIVE_ROOT = 512,       /* the root is one of the shares, and there is no disk */
 	WIRE_ENGINE_NETWORK = 1024, /* WIRE_ADDRESSES will follow */
+	WIRE_TREE = 2048,           /* a kill of all reaches whatever the process started */
 };
 
 enum wire_capability_set {

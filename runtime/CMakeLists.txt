@@ -6,8 +6,10 @@ file(GLOB limits_sources CONFIGURE_DEPENDS shim/limits/*.c)
 sandboxd_program(sandbox-shim HELPER
   SOURCES shim/grants.c shim/guest.c shim/main.c shim/mount.c shim/oom.c shim/ops.c shim/outcome.c
     shim/output.c shim/peer.c shim/process.c shim/record.c shim/request.c shim/sandbox.c
-    shim/vmm.c ${limits_sources} ${net_sources}
+    shim/background.c shim/deadline.c shim/vmm.c ${limits_sources} ${net_sources}
   LINK backend http_protocol)
+
+sandboxd_program(sandbox-relay HELPER SOURCES relay/main.c LINK jail)
 
 file(GLOB oci_sources CONFIGURE_DEPENDS oci/*.c)
 sandboxd_program(sandbox-runtime

@@ -14,6 +14,7 @@ if(SANDBOXD_TESTS)
   list(TRANSFORM portable PREPEND ${PROJECT_SOURCE_DIR}/common/)
   add_executable(guest-tools ${portable} ${PARCEL_SOURCES}
     ${PROJECT_SOURCE_DIR}/images/guest/init/tools/tools.c
+    ${PROJECT_SOURCE_DIR}/images/guest/init/tools/files.c
     ${PROJECT_SOURCE_DIR}/images/guest/init/tools/layer.c
     ${PROJECT_SOURCE_DIR}/tests/unit/files/guest-tools/main.c)
   target_link_libraries(guest-tools PRIVATE host_flags)

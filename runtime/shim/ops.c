@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "runtime/shim/background.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/limits/lease.h"
 #include "runtime/shim/limits/limits.h"
@@ -65,7 +66,8 @@ static int op_session(struct peer *peer UNUSED, struct message *message, struct 
 	if (!client)
 		return error_set(err, EPROTO, "a session needs a connection");
 	client_is_due &= process != NULL;
-	if ((process ? process_exec(client, process, err) : process_attach_main(client, err)) < 0)
+	if ((process ? process_exec(client, message->body, err)
+		     : process_attach_main(client, err)) < 0)
 		peer_send(client, message_reply(0, err), NULL, 0);
 	return 0;
 }
@@ -76,7 +78,12 @@ static int op_exec(struct peer *peer, struct message *message, struct error *err
 {
 	if (!sandbox.plan.engine.id || peer->process)
 		return error_set(err, EPROTO, "this exec must come through the daemon");
-	return process_exec(peer, json_get(message->body, "process"), err) ?: REPLY_LATER;
+	return process_exec(peer, message->body, err) ?: REPLY_LATER;
+}
+
+static int op_execs(struct peer *peer, struct message *message, struct error *err)
+{
+	return background_answer(peer, message->body, err) ?: REPLY_LATER;
 }
 
 /* "pause" and "resume". */
@@ -246,7 +253,7 @@ static const struct {
 	{ "start", op_start },   { "signal", op_signal },   { "resize", op_resize },
 	{ "stop", op_stop },     { "destroy", op_destroy }, { "grant", op_grant },
 	{ "revoke", op_revoke }, { "update", op_update },   { "stats", op_stats },
-	{ "renew", op_renew },
+	{ "renew", op_renew },   { "execs", op_execs },
 };
 
 void ops_handle(struct peer *peer, struct message *message)

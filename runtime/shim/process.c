@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "runtime/shim/background.h"
+#include "runtime/shim/deadline.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/net/denial.h"
 #include "runtime/shim/net/engine.h"
@@ -76,6 +78,8 @@ static void destroy(struct process *process)
 	if (process->client)
 		process->client->process = NULL;
 	record_cancel(&process->record);
+	loop_cancel(&process->deadline);
+	background_note_end(process, NULL);
 	exec_count -= !is_main(process);
 	plan_process_free(&process->exec);
 	LIST_REMOVE(process, entry);
@@ -116,9 +120,11 @@ static void settle(struct process *process)
 		flow_drain(on_flows_drained);
 		return;
 	}
+
+	const struct outcome outcome = outcome_for_client(process);
+	background_note_end(process, &outcome);
 	if (process->client) {
 		json_object *message = message_new("exit");
-		struct outcome outcome = outcome_for_client(process);
 
 		outcome_describe(&outcome, message);
 		peer_send(process->client, message, NULL, 0);
@@ -129,7 +135,7 @@ static void settle(struct process *process)
 static void end(struct process *process, struct outcome outcome)
 {
 	process->state = PROCESS_ENDED;
-	process->outcome = outcome;
+	process->outcome = deadline_judge(process, outcome);
 	record_cancel(&process->record);
 	link_fd_close(&process->streams[STDIN_FILENO].end);
 	settle(process);
@@ -175,13 +181,16 @@ static struct process *add(uint32_t id)
 static void create(struct process *process)
 {
 	process->state = PROCESS_CREATING;
-	request_send(process->id, description_of(process));
+	request_send(process->id, description_of(process),
+		     process->deadline.active || process->background ? WIRE_TREE : 0);
 	for (int fd = 0; fd < 3; fd++) {
 		struct process_stream *stream = &process->streams[fd];
 
 		/* An engine keeps its own log. */
 		if (is_main(process) && sandbox.plan.image)
 			stream->end.written = on_main_output;
+		else if (process->background)
+			stream->end.written = background_note_output;
 		link_fd_open(&sandbox.link, &stream->end, wire_stdio_stream(process->id, fd),
 			     fd == STDIN_FILENO ? LINK_SEND : LINK_RECEIVE, take_fd(&stream->pipe));
 	}
@@ -265,7 +274,27 @@ static void on_exec_recorded(struct record *record, const struct error *err)
 		create(process);
 }
 
-int process_exec(struct peer *client, json_object *description, struct error *err)
+static int take_on(struct process *process, struct peer *client, json_object *request,
+		   struct error *err)
+{
+	const bool detach = json_get_bool(request, "detach");
+
+	if (plan_process_from_json(json_get(request, "process"), &process->exec, err) < 0)
+		return -err->code;
+
+	autojson json_object *observed = plan_process_summary(&process->exec);
+	if ((detach ? background_add(process, observed, err) : attach(process, client, err)) < 0)
+		return -err->code;
+	process->client = client;
+	client->process = process;
+	deadline_set(process, MAX(json_get_int(request, "timeout_ms", 0), 0));
+	json_set(observed, "by",
+		 json_object_get(json_get(request, "by")) ?: channel_peer(client->channel.fd));
+	record_before(&process->record, "exec", take(observed), on_exec_recorded);
+	return 0;
+}
+
+int process_exec(struct peer *client, json_object *request, struct error *err)
 {
 	static uint32_t last_id = WIRE_MAIN_PROCESS;
 	const struct process *main = process_main();
@@ -288,16 +317,10 @@ int process_exec(struct peer *client, json_object *description, struct error *er
 				 PROCESS_MAX_EXECS);
 
 	struct process *process = add(++last_id);
-	if (plan_process_from_json(description, &process->exec, err) < 0 ||
-	    attach(process, client, err) < 0) {
-		destroy(process);
-		return -err->code;
-	}
-
-	json_object *observed = plan_process_summary(&process->exec);
-	json_set(observed, "by", channel_peer(client->channel.fd));
-	record_before(&process->record, "exec", observed, on_exec_recorded);
-	return 0;
+	if (take_on(process, client, request, err) == 0)
+		return 0;
+	destroy(process);
+	return -err->code;
 }
 
 void process_lose_client(struct process *process)
@@ -368,6 +391,8 @@ void process_note_created(struct process *process, struct wire_created report)
 		sandbox_announce();
 	else if (is_main(process) || process->client)
 		process_start(process, &err);
+	if (process->background && process->client)
+		background_note_created(process);
 }
 
 void process_note_exited(struct process *process, struct wire_exited report)

@@ -24,6 +24,9 @@ struct process {
 	struct outcome outcome;
 	struct peer *client;
 	struct record record;
+	struct background *background; /* of an exec that is to have no client */
+	struct timer deadline;
+	bool timed_out;
 	struct process_stream {
 		struct link_fd end;
 		struct process *process;
@@ -46,7 +49,8 @@ void process_add_main(bool await_client);
 void process_create_main(void);
 /* The client gets the process's streams and its exit. If the client goes, the process is killed. */
 int process_attach_main(struct peer *client, struct error *err);
-int process_exec(struct peer *client, json_object *description, struct error *err);
+/* The request holds the "process", and may hold "timeout_ms", "detach", and whom it is "by". */
+int process_exec(struct peer *client, json_object *request, struct error *err);
 void process_lose_client(struct process *process);
 
 int process_start(struct process *process, struct error *err);

@@ -54,10 +54,10 @@ static uint32_t flags_of(const struct plan_process *process)
 	return result;
 }
 
-static void add_settings(struct buf *request, const struct plan_process *process)
+static void add_settings(struct buf *request, const struct plan_process *process, uint32_t flags)
 {
 	struct wire_settings settings = {
-		.flags = flags_of(process),
+		.flags = flags_of(process) | flags,
 		.umask = process->umask,
 		.size = process->size,
 		/* The idle process frees nothing, and the whole sandbox would end with it. */
@@ -68,14 +68,14 @@ static void add_settings(struct buf *request, const struct plan_process *process
 	add_field(request, WIRE_TAG_SETTINGS, &settings, sizeof settings);
 }
 
-static void add_process(struct buf *request, const struct plan_process *process)
+static void add_process(struct buf *request, const struct plan_process *process, uint32_t flags)
 {
 	const char *filter = sandbox.plan.guest.seccomp;
 	autostrv char **env = NULL;
 
 	strv_extend(&env, process->env);
 	http_secret_set_variables(&env);
-	add_settings(request, process);
+	add_settings(request, process, flags);
 	add_strings(request, WIRE_TAG_ARG, process->args);
 	add_strings(request, WIRE_TAG_ENV, env);
 	add_string(request, WIRE_TAG_CWD, process->cwd);
@@ -121,11 +121,11 @@ static void add_sandbox(struct buf *request, const struct plan_guest *guest)
 	mount_describe_all(add_share, request);
 }
 
-void request_send(uint32_t id, const struct plan_process *process)
+void request_send(uint32_t id, const struct plan_process *process, uint32_t flags)
 {
 	autobuf struct buf request = { 0 };
 
-	add_process(&request, process);
+	add_process(&request, process, flags);
 	if (id == WIRE_MAIN_PROCESS)
 		add_sandbox(&request, &sandbox.plan.guest);
 	for (size_t at = 0; at < request.length; at += WIRE_MAX_PAYLOAD)

@@ -65,6 +65,8 @@ static void send_signal(struct process *process, struct wire_signal signal)
 {
 	if (signal.as_if_not_init || !process->started)
 		kill_if_unhandled(process, (int)signal.number);
+	if (process->flags & WIRE_TREE && signal.to_all && signal.number == SIGKILL)
+		pids_kill_tree(process->id);
 	/* One that has not started may not have a process group yet. */
 	if (!signal.to_all || !process->started)
 		kill(process->pid, (int)signal.number);
@@ -260,6 +262,8 @@ static void create(struct link *link, uint32_t id)
 
 static void start(struct process *process)
 {
+	if (process->flags & WIRE_TREE)
+		pids_found_tree(process->id, process->pid);
 	process->started = write(process->control.fd, "", 1) == 1;
 	process->started_at = loop_now();
 }

@@ -6,6 +6,7 @@
 
 #include "common/parcel.h"
 #include "common/strv.h"
+#include "images/guest/init/tools/files.h"
 #include "images/guest/init/tools/layer.h"
 
 struct overlay {
@@ -157,20 +158,27 @@ int tool_main(int argc, char **argv)
 		const char *name;
 		int least, most; /* arguments */
 		int (*run)(char **args, struct error *err);
+		bool tells_errno;
 	} tools[] = {
-		{ "changes", 2, INT_MAX, changes }, { "dirty", 1, 1, dirty },
-		{ "wait", 0, 0, await_end },        { "pack", 1, 1, pack },
-		{ "unpack", 1, 1, unpack },
+		{ "changes", 2, INT_MAX, changes },   { "dirty", 1, 1, dirty },
+		{ "wait", 0, 0, await_end },          { "pack", 1, 1, pack },
+		{ "unpack", 1, 1, unpack },           { "read", 3, 3, files_read, true },
+		{ "write", 3, 3, files_write, true },
 	};
 	struct error err;
 
 	error_set(&err, EINVAL,
 		  "expected changes [--layer] UPPER MERGED [SCAFFOLD...], dirty UPPER, wait, pack "
 		  "PATH or unpack PATH");
-	for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-		if (argc > tools[i].least && argc - 1 <= tools[i].most &&
-		    streq(argv[0], tools[i].name) && tools[i].run(argv + 1, &err) == 0)
+	for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
+		if (argc <= tools[i].least || argc - 1 > tools[i].most ||
+		    !streq(argv[0], tools[i].name))
+			continue;
+		if (tools[i].run(argv + 1, &err) == 0)
 			return EXIT_SUCCESS;
+		if (tools[i].tells_errno)
+			return err.code;
+	}
 	error_print(&err);
 	return EXIT_FAILURE;
 }

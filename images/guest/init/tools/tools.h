@@ -18,6 +18,7 @@
  *   wait                   keeps a sandbox up until standard input ends
  *   pack PATH              writes a parcel of a path to standard output
  *   unpack PATH            extracts the parcel on standard input, by the rules of `docker cp`
+ *   read, write            one file, as it is: see files.h
  */
 int tool_main(int argc, char **argv);
 
