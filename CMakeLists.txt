@@ -3,6 +3,7 @@ project(sandboxd VERSION 0.1.0 LANGUAGES C)
 
 option(SANDBOXD_WERROR "Treat compiler warnings as errors" OFF)
 option(SANDBOXD_SANITIZE "Build the host programs with ASan and UBSan" OFF)
+option(SANDBOXD_FUZZ "With clang and the sanitizers: link the fuzz targets with libFuzzer" OFF)
 option(SANDBOXD_TESTS "Build the tests" OFF)
 set(SANDBOXD_KERNEL "" CACHE FILEPATH "A guest kernel to use instead of building one")
 

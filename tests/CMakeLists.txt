@@ -22,9 +22,7 @@ unit_tests(guest guest_dns)
 unit_tests(backend backend)
 unit_tests(vmm vmm_x86)
 
-# A test builds the fuzzer, with clang. This keeps it compiling, and shows it to the analysers.
-add_library(fuzz-vmm-devices OBJECT fuzz/vmm_devices.c)
-
+add_subdirectory(fuzz)
 add_subdirectory(e2e/guest)
 add_subdirectory(e2e/machine)
 include(bench/decide.cmake)

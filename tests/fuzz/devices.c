@@ -1,30 +1,20 @@
 /*
- * A libFuzzer target for the monitor's devices. The input is a script for a hostile guest, and for
+ * Fuzzes the native monitor's devices. The input is a script for a hostile guest, and for
  * a host that is slow, fails, and restores any state. Beyond the sanitizers and the rig's own
  * checks, no device may change a page without marking it dirty.
  */
-#include <signal.h>
-
+#include "tests/fuzz/fuzz.h"
 #include "tests/unit/vmm/rig.h"
 
 #define MAX_STEPS 200
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static const uint8_t *input;
-static size_t input_left;
+static struct fuzz_input *input;
 /* The guest's memory as the guest alone would have left it. */
 static uint8_t unaided[RIG_MEMORY];
 
 static uint64_t draw(size_t size)
 {
-	uint64_t value = 0;
-
-	size = MIN(size, input_left);
-	memcpy(&value, input, size);
-	input += size;
-	input_left -= size;
-	return value;
+	return fuzz_number(input, size);
 }
 
 /* Usually small, so that most scripts get past the first check. */
@@ -117,16 +107,14 @@ static violation_t restore_tampered(void)
 	return rig.late_violation;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+FUZZ(virtio)
 {
 	static violation_t (*const steps[])(void) = {
 		offer_chain, write_memory,      access_register, rig_serve,
 		use_sockets, complete_requests, pass_time,       restore_tampered,
 	};
 
-	input = data;
-	input_left = size;
-	signal(SIGPIPE, SIG_IGN);
+	input = in;
 	rig_open(NULL);
 	rig_control(CONSOLE_LINK, VIRTIO_CONSOLE_PORT_OPEN, 1);
 	memset(rig_at(RIG_BUFFERS), 0, sizeof(struct virtio_console_control));
@@ -135,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	/* The monitor ends at the first violation. */
 	violation_t violation = NULL;
-	for (int i = 0; i < MAX_STEPS && input_left > 0 && !violation; i++)
+	for (int i = 0; i < MAX_STEPS && in->size > 0 && !violation; i++)
 		violation = steps[draw(1) % ARRAY_LEN(steps)]();
 	if (!violation && !rig_serve())
 		rig_drain();
@@ -144,5 +132,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(rig.dirty[page / 64] >> page % 64 & 1 ||
 			memcmp(unaided + page * GUEST_PAGE, rig_at(page * GUEST_PAGE),
 			       GUEST_PAGE) == 0);
-	return rig_close(NULL);
+	rig_close(NULL);
+	return !violation;
 }

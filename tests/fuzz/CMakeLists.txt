@@ -1,0 +1,54 @@
+# Each target is a fuzzer with SANDBOXD_FUZZ, and otherwise replays the files that it is given.
+
+# An imported target is seen only in the folder that found it.
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.87)
+pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET libllhttp>=8.1)
+pkg_check_modules(SSL REQUIRED IMPORTED_TARGET openssl>=3)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+
+sandboxd_library(fuzz SOURCES fuzz.c LINK common)
+add_library(fuzz_mutate OBJECT mutate.c)
+target_link_libraries(fuzz_mutate PRIVATE common)
+add_library(fuzz_replay OBJECT replay.c)
+target_link_libraries(fuzz_replay PRIVATE common)
+if(SANDBOXD_FUZZ)
+  # Only the product's edges guide the fuzzer, and count as coverage.
+  file(GLOB own *.c)
+  set_source_files_properties(${own} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()
+
+# fuzz_target(NAME SOURCES file... [PROGRAMS target...] [LINK target...]); it may call any part of
+# the PROGRAMS.
+function(fuzz_target name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PROGRAMS;LINK" ${ARGN})
+  add_executable(fuzz-${name} ${ARG_SOURCES})
+  foreach(program ${ARG_PROGRAMS})
+    if(NOT TARGET parts-of-${program})
+      get_target_property(libraries ${program} LINK_LIBRARIES)
+      sandboxd_library(parts-of-${program} SOURCES $<TARGET_OBJECTS:${program}> LINK ${libraries})
+      set_target_properties(parts-of-${program} PROPERTIES LINKER_LANGUAGE C)
+    endif()
+    target_link_libraries(fuzz-${name} PRIVATE parts-of-${program})
+  endforeach()
+  target_link_libraries(fuzz-${name} PRIVATE fuzz ${ARG_LINK})
+  if(SANDBOXD_FUZZ)
+    target_link_libraries(fuzz-${name} PRIVATE fuzz_mutate -fsanitize=fuzzer)
+  else()
+    target_link_libraries(fuzz-${name} PRIVATE fuzz_replay)
+  endif()
+endfunction()
+
+set(net ${PROJECT_SOURCE_DIR}/images/guest/init/net)
+fuzz_target(devices SOURCES devices.c LINK vmm_devices)
+fuzz_target(mounts SOURCES mounts.c PROGRAMS sandbox-broker)
+foreach(function guest_malformed guest_notify guest_reply shim_may_write shim_note_denial
+    shim_note_read)
+  target_link_options(fuzz-mounts PRIVATE LINKER:--wrap=${function})
+endforeach()
+fuzz_target(guest
+  SOURCES guest.c guest_files.c guest_init.c ${net}/dns.c ${net}/packet.c
+    ${PROJECT_SOURCE_DIR}/runtime/shim/net/wish.c
+  PROGRAMS sandbox-http LINK files resolv)
+fuzz_target(remote SOURCES remote.c remote_layers.c PROGRAMS sandbox-image sandbox-http)
+fuzz_target(user SOURCES user.c user_words.c PROGRAMS sandbox-runtime LINK chain files)
+fuzz_target(stored SOURCES stored.c PROGRAMS sandboxctl LINK backend chain files)
