@@ -81,6 +81,7 @@ void machine_free(struct machine *machine)
 	close_fd(&machine->own->saved);
 	buf_free(&machine->own->replies);
 	pages_free(&machine->own->pages);
+	blocks_free(&machine->own->blocks);
 	free(take(machine->own));
 }
 
@@ -134,9 +135,9 @@ void machine_begin_exchange(struct machine *machine)
 	machine->own->deadline_ms = loop_now() + MACHINE_PATIENCE_MS;
 }
 
-static int await(struct machine *machine, short events, int other, struct error *err)
+static int await(struct machine *machine, int socket, short events, int other, struct error *err)
 {
-	struct pollfd fds[] = { { machine->own->control, events }, { other, POLLIN } };
+	struct pollfd fds[] = { { socket, events }, { other, POLLIN } };
 
 	for (uint64_t now; (now = loop_now()) < machine->own->deadline_ms;)
 		if (poll(fds, ARRAY_LEN(fds), (int)(machine->own->deadline_ms - now)) > 0)
@@ -147,7 +148,7 @@ static int await(struct machine *machine, short events, int other, struct error 
 
 int machine_await(struct machine *machine, int other, struct error *err)
 {
-	return await(machine, POLLIN, other, err);
+	return await(machine, machine->own->control, POLLIN, other, err);
 }
 
 int machine_send(struct machine *machine, const void *data, size_t size, struct error *err)
@@ -158,7 +159,7 @@ int machine_send(struct machine *machine, const void *data, size_t size, struct 
 
 		if (count < 0 && errno != EAGAIN)
 			return error_set(err, EPIPE, "the VMM has ended");
-		if (count < 0 && await(machine, POLLOUT, -1, err) < 0)
+		if (count < 0 && await(machine, machine->own->control, POLLOUT, -1, err) < 0)
 			return -err->code;
 		done += MAX(count, 0);
 	}
@@ -167,12 +168,17 @@ int machine_send(struct machine *machine, const void *data, size_t size, struct 
 
 int machine_receive(struct machine *machine, void *data, size_t size, struct error *err)
 {
+	return machine_receive_from(machine, machine->own->control, data, size, err);
+}
+
+int machine_receive_from(struct machine *machine, int socket, void *data, size_t size,
+			 struct error *err)
+{
 	for (size_t done = 0; done < size;) {
-		if (machine_await(machine, -1, err) < 0)
+		if (await(machine, socket, POLLIN, -1, err) < 0)
 			return -err->code;
 
-		ssize_t count =
-			recv(machine->own->control, (char *)data + done, size - done, MSG_DONTWAIT);
+		ssize_t count = recv(socket, (char *)data + done, size - done, MSG_DONTWAIT);
 		if (count == 0 || (count < 0 && errno != EAGAIN))
 			return error_set(err, EPIPE, "the VMM has ended");
 		done += MAX(count, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/backend/backend.h"
+#include "runtime/backend/blocks.h"
 #include "runtime/backend/pages.h"
 
 /* For one exchange with a VMM, which may first have to flush its disks. */
@@ -13,12 +14,15 @@ struct machine_private {
 	uint64_t deadline_ms;
 	struct buf replies; /* from QEMU, not yet read as lines */
 	int64_t serial;     /* of the last command to QEMU */
+	bool has_bitmap;    /* QEMU is marking the blocks that it writes */
 
 	bool held; /* the VMM has stopped the guest for a snapshot, and waits to be told */
 	bool lost; /* an exchange broke off, so what has changed is no longer known */
 	struct snapshot_shape shape;
 	struct snapshot_id parent, latest;
 	struct pages pages; /* set up by the first snapshot, or by a restore */
+	struct blocks blocks;
+	const struct machine_steps *steps; /* set by a snapshot */
 };
 
 /* The VMM's ends of the machine's sockets. */
@@ -54,6 +58,8 @@ int machine_send(struct machine *machine, const void *data, size_t size, struct 
 /* Waits until the control socket or `other`, which may be -1, is readable. */
 int machine_await(struct machine *machine, int other, struct error *err);
 int machine_receive(struct machine *machine, void *data, size_t size, struct error *err);
+int machine_receive_from(struct machine *machine, int socket, void *data, size_t size,
+			 struct error *err);
 
 /* What the host's kernel does to any VMM. */
 int machine_pause(struct machine *machine, struct error *err);
@@ -69,13 +75,19 @@ struct machine_saved {
 };
 
 struct machine_steps {
-	bool logs_writes;
+	/* For a VMM that keeps no log of writes: which of its descriptors may be a userfaultfd. */
+	int watch_fd;
 	/* Asks, calls machine_continue, and listens. The guest then stands still. */
 	int (*save)(struct machine *machine, struct machine_saved *saved, struct error *err);
 	/* Starts a VMM whose guest does not run yet, on the chain's flat file if it has one. */
 	int (*start_empty)(const struct machine_config *config, const struct snapshot_chain *chain,
 			   struct machine *machine, uint64_t *address, struct error *err);
 	int (*load)(struct machine *machine, const struct buf *state, struct error *err);
+	/*
+	 * The guest stands still. Marks the blocks written since the last time, or since a restore
+	 * with `scratch_restored`. It fails unless it can mark them all.
+	 */
+	int (*find_written_blocks)(struct machine *machine, struct error *err);
 };
 
 int machine_snapshot(const struct machine_steps *steps, struct machine *machine, int fd,

@@ -27,16 +27,19 @@ static int capture(const struct machine_steps *steps, struct machine *machine,
 	struct error ignored;
 
 	if (!own->pages.changed)
-		pages_init(&own->pages, machine->pid, own->shape.memory, !steps->logs_writes);
+		pages_init(&own->pages, machine->pid, own->shape.memory);
+	own->steps = steps;
 	own->held = true;
 	machine_begin_exchange(machine);
 	if (steps->save(machine, saved, err) < 0) {
 		machine_pause(machine, &ignored);
 		return -err->code;
 	}
-	own->pages.address = saved->address;
 	if (machine_pause(machine, err) < 0)
 		return -err->code;
+	/* Only once: the kernel's log is of the range that it was first given. */
+	own->pages.address = own->pages.address ?: saved->address;
+	pages_follow(&own->pages, machine->pidfd, steps->watch_fd);
 	return pages_find_changes(&own->pages, saved->log.length ? (void *)saved->log.data : NULL,
 				  err);
 }
@@ -65,46 +68,34 @@ int machine_snapshot(const struct machine_steps *steps, struct machine *machine,
 	return 0;
 }
 
-static int save_allocated(int disk, struct snapshot_writer *writer, struct error *err)
-{
-	const uint64_t step = 64;
-	autofree char *bytes = xreallocarray(NULL, step, SNAPSHOT_PAGE);
-
-	for (off_t at = 0; (at = lseek(disk, at, SEEK_DATA)) >= 0;) {
-		uint64_t first = at / SNAPSHOT_PAGE;
-		ssize_t count =
-			pread(disk, bytes, step * SNAPSHOT_PAGE, (off_t)(first * SNAPSHOT_PAGE));
-
-		if (count < SNAPSHOT_PAGE)
-			return error_sys(err, "cannot read the scratch disk");
-		if (snapshot_add_pages(writer, first, count / SNAPSHOT_PAGE, bytes, err) < 0)
-			return -err->code;
-		at = (off_t)(first * SNAPSHOT_PAGE + count);
-	}
-	return errno == ENXIO ? 0 : error_sys(err, "cannot read the scratch disk");
-}
-
 int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err)
 {
-	off_t size = lseek(disk_fd, 0, SEEK_END);
-	CLEANUP(snapshot_free_writer)
-	struct snapshot_writer writer = { out, { { "disk", size }, machine->own->latest } };
+	struct machine_private *own = machine->own;
+	struct error ignored;
 
-	if (size < 0)
-		return error_sys(err, "cannot read the scratch disk");
-	if (save_allocated(disk_fd, &writer, err) < 0)
+	if (!own->held || snapshot_is_none(own->latest))
+		return error_set(err, EINVAL, "a disk can be saved only just after a snapshot");
+	if (blocks_measure(&own->blocks, disk_fd, err) < 0)
 		return -err->code;
-	return snapshot_finish(&writer, &(struct buf){ 0 }, err);
+
+	machine_begin_exchange(machine);
+	if (machine_continue(machine, &ignored) < 0 ||
+	    own->steps->find_written_blocks(machine, &ignored) < 0)
+		own->blocks.base = (struct snapshot_id){ 0 };
+	if (machine_pause(machine, err) < 0)
+		return -err->code;
+	return blocks_save(&own->blocks, disk_fd, own->latest, own->parent, out, err);
 }
 
 void machine_commit_snapshot(struct machine *machine)
 {
 	struct machine_private *own = machine->own;
 
-	if (!(own->latest.words[0] | own->latest.words[1]))
+	if (snapshot_is_none(own->latest))
 		return;
 	own->parent = own->latest;
 	pages_forget_changes(&own->pages);
+	blocks_commit(&own->blocks, own->latest);
 }
 
 static char *describe_shape(const struct snapshot_shape *shape)
@@ -128,16 +119,24 @@ static int check_chain(const struct snapshot_chain *chain, struct snapshot_shape
 	return 0;
 }
 
-static int fill(const struct machine_steps *steps, const struct snapshot_chain *chain,
-		struct machine *machine, uint64_t address, struct error *err)
+static int fill(const struct machine_steps *steps, const struct machine_config *config,
+		const struct snapshot_chain *chain, struct machine *machine, uint64_t address,
+		struct error *err)
 {
 	struct machine_private *own = machine->own;
+	size_t oldest = chain->trailers->flat ? 1 : 0;
 
-	pages_init(&own->pages, machine->pid, own->shape.memory, !steps->logs_writes);
+	pages_init(&own->pages, machine->pid, own->shape.memory);
 	own->pages.address = address;
 	own->parent = chain->trailers[chain->count - 1].id;
-	if (snapshot_read_pages(chain, chain->trailers->flat ? 1 : 0, pages_load, &own->pages, err))
-		return -err->code;
+	if (config->scratch_restored)
+		own->blocks.base = own->parent;
+	/* With nothing to load, every page that is the VMM's own is one that the guest wrote. */
+	if (oldest < chain->count) {
+		pages_follow(&own->pages, machine->pidfd, steps->watch_fd);
+		if (pages_load(&own->pages, chain, oldest, err) < 0)
+			return -err->code;
+	}
 	machine_begin_exchange(machine);
 	return steps->load(machine, &chain->state, err);
 }
@@ -154,7 +153,7 @@ int machine_restore(const struct backend *backend, const struct machine_steps *s
 	    check_chain(&chain, machine_shape(backend, config), err) < 0)
 		return error_wrap(err, "cannot restore");
 	if (steps->start_empty(config, &chain, machine, &address, err) == 0 &&
-	    fill(steps, &chain, machine, address, err) == 0)
+	    fill(steps, config, &chain, machine, address, err) == 0)
 		return 0;
 	machine_abandon(machine, err);
 	return error_wrap(err, "cannot restore");

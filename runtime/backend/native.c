@@ -162,7 +162,30 @@ static int load(struct machine *machine, const struct buf *state, struct error *
 	return machine_receive(machine, &answer, sizeof answer, err);
 }
 
-static const struct machine_steps steps = { true, save, start_empty, load };
+static int find_written_blocks(struct machine *machine, struct error *err)
+{
+	struct blocks *blocks = &machine->own->blocks;
+	autobuf struct buf log = { 0 };
+	struct monitor_answer answer;
+
+	/* An answer that is not read to its end would be taken for the next. */
+	machine->own->lost = true;
+	if (request(machine, MONITOR_TELL_BLOCKS, err) < 0 ||
+	    machine_receive(machine, &answer, sizeof answer, err) < 0)
+		return -err->code;
+	if (answer.bitmap_size != blocks_bitmap_size(blocks))
+		return error_set(err, EPROTO, "the VMM's answer has an impossible size");
+	if (receive_into(machine, &log, answer.bitmap_size, err) < 0)
+		return -err->code;
+	machine->own->lost = false;
+	for (uint64_t first = 0, count;
+	     (count = snapshot_next_run((void *)log.data, blocks->count, &first)); first += count)
+		blocks_mark(blocks, first * SNAPSHOT_PAGE, count * SNAPSHOT_PAGE);
+	return 0;
+}
+
+static const struct machine_steps steps = { PAGES_NO_WATCH, save, start_empty, load,
+					    find_written_blocks };
 
 static int snapshot(struct machine *machine, int fd, struct error *err)
 {

@@ -14,13 +14,24 @@ struct pages {
 	uint64_t address; /* in the VMM */
 	uint64_t count;   /* a multiple of 512 */
 	uint8_t *changed; /* a bit for each, since the last commit */
-	/* For a VMM that keeps no log of writes: each page's hash when last seen, or zero. */
-	uint64_t *hashes;
+
+	enum {
+		PAGES_UNDECIDED,
+		PAGES_LOGGED,  /* by the VMM */
+		PAGES_WATCHED, /* by the kernel: pages_watch.h */
+		PAGES_HASHED,
+	} method;
+	int watch;
+	uint64_t *hashes; /* each page's when last seen, or zero */
 	uint64_t seed;
-	bool soft_dirty; /* the kernel is marking writes for us */
+	bool soft_dirty; /* the kernel is marking the pages that are worth hashing */
 };
 
-void pages_init(struct pages *pages, pid_t pid, uint64_t memory, bool hashed);
+#define PAGES_NO_WATCH (-1)
+
+void pages_init(struct pages *pages, pid_t pid, uint64_t memory);
+/* Needs `address`. Chooses the method, the first time. PAGES_NO_WATCH says that the VMM logs. */
+void pages_follow(struct pages *pages, int pidfd, int watch_fd);
 void pages_free(struct pages *pages);
 
 /* The VMM is stopped. `log` has a bit for each page that may have changed, or is NULL for all. */
@@ -29,5 +40,6 @@ int pages_save_changes(const struct pages *pages, struct snapshot_writer *writer
 		       struct error *err);
 void pages_forget_changes(struct pages *pages);
 
-/* Its context is a struct pages. What it writes does not count as a change. */
-snapshot_sink pages_load;
+/* Writes in the files from `oldest` on. That does not count as a change. */
+int pages_load(struct pages *pages, const struct snapshot_chain *chain, size_t oldest,
+	       struct error *err);

@@ -17,11 +17,13 @@ static void free_launch(struct launch *launch)
 static void become_qemu(const struct machine_config *config, const void *context, struct error *err)
 {
 	const struct launch *launch = context;
+	autofree char *preload = qemu_find_preload();
+	autofree char *variable = preload ? xasprintf("LD_PRELOAD=%s", preload) : NULL;
 
 	if (qemu_enter_jail(config, launch->command.origin, err) < 0)
 		return;
 	if (spawn_arrange((const void *)launch->fds.data, launch->fds.length / sizeof(int)) == 0)
-		execve(config->program, launch->command.args, (char *[]){ NULL });
+		execve(config->program, launch->command.args, (char *[]){ variable, NULL });
 	error_sys(err, "cannot run %s", config->program);
 }
 
@@ -53,6 +55,7 @@ static int run(const struct machine_config *config, enum qemu_origin origin, int
 		[QEMU_CONTROL_FD] = ends.control,
 		[QEMU_SAVE_FD] = to_save,
 		[QEMU_LOAD_FD] = state < 0 ? ends.complaints : state,
+		[QEMU_WATCH_FD] = ends.complaints,
 	};
 	buf_add(&launch.fds, first, sizeof first);
 	buf_add(&launch.fds, launch.command.disk_fds.data, launch.command.disk_fds.length);
@@ -98,6 +101,8 @@ static int start_empty(const struct machine_config *config, const struct snapsho
 	if (state < 0 || (flat && memory < 0) ||
 	    run(config, flat ? QEMU_RESTORE_MAPPED : QEMU_RESTORE, state, memory, machine, err) < 0)
 		return -err->code;
+	if (config->scratch_restored)
+		qemu_start_bitmap(machine);
 	return qemu_locate_memory(machine, address, err);
 }
 
@@ -110,7 +115,8 @@ static int load(struct machine *machine, const struct buf *state UNUSED, struct 
 	return qemu_await_event(machine, "RESUME", err);
 }
 
-static const struct machine_steps steps = { false, save, start_empty, load };
+static const struct machine_steps steps = { QEMU_WATCH_FD, save, start_empty, load,
+					    qemu_find_written_blocks };
 
 static int snapshot(struct machine *machine, int fd, struct error *err)
 {

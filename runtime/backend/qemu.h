@@ -2,10 +2,12 @@
 #pragma once
 
 #include "runtime/backend/machine.h"
+#include "runtime/backend/pages_watch.h"
 
 /* Where the jail shows the two files that QEMU will only open by name. */
 #define QEMU_KERNEL "/guest/vmlinux"
 #define QEMU_INIT "/guest/init.cpio"
+#define QEMU_SCRATCH_NODE "scratch"
 
 enum {
 	/* What it gets in place of the memory file that it opens: see qemu_jail.c. */
@@ -13,8 +15,9 @@ enum {
 	QEMU_LINK_FD = 3,
 	QEMU_CONSOLE_FD,
 	QEMU_CONTROL_FD,
-	QEMU_SAVE_FD, /* a pipe */
-	QEMU_LOAD_FD, /* for a restore */
+	QEMU_SAVE_FD,  /* a pipe */
+	QEMU_LOAD_FD,  /* for a restore */
+	QEMU_WATCH_FD, /* qemu_preload.c replaces it */
 	QEMU_FIRST_DISK_FD
 };
 
@@ -39,6 +42,8 @@ int qemu_hold_bytes(const struct buf *bytes, struct error *err);
 
 /* Where QEMU's libraries and firmware are: the folder above its own. */
 char *qemu_prefix(const char *program);
+/* The path of qemu-preload.so, or NULL if QEMU must do without. */
+char *qemu_find_preload(void);
 int qemu_enter_jail(const struct machine_config *config, enum qemu_origin origin,
 		    struct error *err);
 void qemu_inventory(const struct machine_config *config, json_object *component);
@@ -48,5 +53,13 @@ int qemu_send(struct machine *machine, const char *name, const char *arguments, 
 /* If `state` is set, it gets what QEMU writes to QEMU_SAVE_FD meanwhile. */
 int qemu_call(struct machine *machine, const char *name, const char *arguments, struct buf *state,
 	      struct error *err);
+/* Makes a descriptor of ours known to QEMU by this name. */
+int qemu_give(struct machine *machine, const char *name, int fd, struct error *err);
 int qemu_await_event(struct machine *machine, const char *name, struct error *err);
 int qemu_locate_memory(struct machine *machine, uint64_t *address, struct error *err);
+
+/* qemu_blocks.c. If the bitmap cannot be started, the next search for written blocks fails. */
+void qemu_start_bitmap(struct machine *machine);
+int qemu_find_written_blocks(struct machine *machine, struct error *err);
+/* The client's side of NBD. */
+int qemu_read_bitmap(struct machine *machine, int client, struct error *err);

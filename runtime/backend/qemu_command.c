@@ -107,6 +107,8 @@ static int add_disk(struct qemu_command *command, int slot, const struct machine
 			   ",throttling.bps-total=%" PRIu64,
 			   config->disk_iops, config->disk_bandwidth);
 	}
+	if (slot == WIRE_DISK_SCRATCH)
+		buf_add_text(&options, ",node-name=" QEMU_SCRATCH_NODE);
 	OPTION(command, "-drive", "if=none,id=disk%d%s", slot, buf_text(&options));
 	/* By default QEMU pauses the guest when the host's disk is full, and nothing would resume
 	 * it. */

@@ -3,7 +3,9 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
+#include "common/home.h"
 #include "common/strv.h"
 #include "runtime/backend/qemu.h"
 #include "runtime/jail/describe.h"
@@ -108,6 +110,12 @@ static const struct filter_rule syscalls[] = {
 	{ "epoll_ctl" },
 	{ "epoll_wait" },
 	{ "ioctl", .arg = { 1, SCMP_CMP_MASKED_EQ, 0xff00, KVM_IOCTL_TYPE }, "KVM_*" },
+	/* Its NBD server, on a socket that already listens, and takes no more: see qemu_blocks.c */
+	{ "listen", FILTER_PRETEND },
+	{ "accept4" },
+	{ "unlink", ENOENT },
+	/* For qemu_preload.c. None of the ioctls that would give it an effect is allowed. */
+	{ "userfaultfd", 0, { 0, SCMP_CMP_EQ, PAGES_WATCH_FLAGS }, "UFFD_USER_MODE_ONLY" },
 	/*
 	 * Before 8.2, QEMU opens a memory file for writing even to map it privately, and other
 	 * guests map that file too. Nothing else is opened with just these flags. The result, zero,
@@ -133,14 +141,27 @@ static const struct filter_rule syscalls[] = {
 
 struct qemu_jail {
 	struct jail jail;
-	struct jail_path paths[10];
-	char *firmware, *modules;
+	struct jail_path paths[11];
+	char *firmware, *modules, *preload;
 };
+
+char *qemu_find_preload(void)
+{
+	autofree char *path = home_installed("lib/sandboxd/qemu-preload.so");
+	struct stat status;
+
+	/* The loader splits its list at these two, and QEMU's user may not be the file's. */
+	if (strpbrk(path, " :") || stat(path, &status) < 0 ||
+	    (geteuid() == 0 && !(status.st_mode & S_IROTH)))
+		return NULL;
+	return take(path);
+}
 
 static void free_jail(struct qemu_jail *made)
 {
 	free(made->firmware);
 	free(made->modules);
+	free(made->preload);
 }
 
 static void add_path(struct qemu_jail *made, struct jail_path path)
@@ -165,6 +186,9 @@ static void make_jail(const struct machine_config *config, enum qemu_origin orig
 	add_path(made, (struct jail_path){ "/usr/lib/x86_64-linux-gnu", .flags = library });
 	add_path(made, (struct jail_path){ made->modules, .flags = library });
 	add_path(made, (struct jail_path){ made->firmware });
+	made->preload = qemu_find_preload();
+	if (made->preload)
+		add_path(made, (struct jail_path){ made->preload, .flags = JAIL_EXECUTE });
 	if (origin == QEMU_BOOT) {
 		add_path(made, (struct jail_path){ config->kernel.path, QEMU_KERNEL,
 						   .same_as = &config->kernel.fd });
@@ -203,5 +227,7 @@ void qemu_inventory(const struct machine_config *config, json_object *component)
 	strv_addf(&modules, "%s/" TCG_MODULE, made.modules);
 	strv_add(&modules, "/usr/lib/x86_64-linux-gnu/qemu/" TCG_MODULE);
 	strv_add(&modules, "/usr/lib64/qemu/" TCG_MODULE);
+	if (made.preload)
+		strv_add(&modules, made.preload);
 	json_set_strv(component, "modules", modules);
 }

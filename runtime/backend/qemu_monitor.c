@@ -7,13 +7,18 @@
 #define READ_SIZE (16 * KIB)
 #define ADDRESS_PREFIX " is 0x"
 
-int qemu_send(struct machine *machine, const char *name, const char *arguments, struct error *err)
+static char *make_command(struct machine_private *own, const char *name, const char *arguments)
 {
-	struct machine_private *own = machine->own;
 	/* Until this, QEMU takes no command and sends no event. */
 	const char *greeting = own->serial ? "" : "{\"execute\":\"qmp_capabilities\"}";
-	autofree char *text = xasprintf("%s{\"execute\":\"%s\",\"arguments\":{%s},\"id\":%lld}",
-					greeting, name, arguments, (long long)++own->serial);
+
+	return xasprintf("%s{\"execute\":\"%s\",\"arguments\":{%s},\"id\":%lld}", greeting, name,
+			 arguments, (long long)++own->serial);
+}
+
+int qemu_send(struct machine *machine, const char *name, const char *arguments, struct error *err)
+{
+	autofree char *text = make_command(machine->own, name, arguments);
 
 	return machine_send(machine, text, strlen(text), err);
 }
@@ -97,6 +102,29 @@ int qemu_call(struct machine *machine, const char *name, const char *arguments, 
 	if (qemu_send(machine, name, arguments, err) < 0)
 		return -err->code;
 	return await_answer(machine, state, &answer, err);
+}
+
+int qemu_give(struct machine *machine, const char *name, int fd, struct error *err)
+{
+	autofree char *arguments = xasprintf("\"fdname\":\"%s\"", name);
+	autofree char *text = make_command(machine->own, "getfd", arguments);
+	autojson json_object *answer = NULL;
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof fd)];
+	} control = { .space = { 0 } };
+	const struct msghdr message = { .msg_iov = &(struct iovec){ text, 1 },
+					.msg_iovlen = 1,
+					.msg_control = &control,
+					.msg_controllen = sizeof control };
+
+	control.header = (struct cmsghdr){ CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(control.space + CMSG_LEN(0), &fd, sizeof fd);
+	if (sendmsg(machine->own->control, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return error_sys(err, "cannot pass a descriptor to QEMU");
+	if (machine_send(machine, text + 1, strlen(text + 1), err) < 0)
+		return -err->code;
+	return await_answer(machine, NULL, &answer, err);
 }
 
 int qemu_locate_memory(struct machine *machine, uint64_t *address, struct error *err)

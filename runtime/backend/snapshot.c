@@ -8,6 +8,19 @@
 #define STEP_PAGES 64
 #define WRITE_SIZE (256 * KIB)
 
+uint64_t snapshot_next_run(const uint8_t *bitmap, uint64_t total, uint64_t *first)
+{
+	static const uint64_t nothing;
+	uint64_t at = *first, count = 0;
+
+	while (at < total && !isset(bitmap, at))
+		at += at % 64 == 0 && memcmp(bitmap + at / 8, &nothing, 8) == 0 ? 64 : 1;
+	*first = MIN(at, total);
+	while (at + count < total && isset(bitmap, at + count))
+		count++;
+	return count;
+}
+
 /* Writing */
 
 static int flush(struct snapshot_writer *writer, struct error *err)
@@ -40,18 +53,23 @@ static uint64_t pages_size(const struct snapshot_trailer *trailer)
 	return trailer->flat ? trailer->shape.memory : trailer->page_count * SNAPSHOT_PAGE;
 }
 
-static void note_page(struct snapshot_writer *writer, uint32_t page)
+static void note_run(struct snapshot_writer *writer, struct snapshot_run run)
 {
 	struct snapshot_run *runs = (void *)writer->runs.data;
-	uint64_t count = writer->trailer.run_count;
+	struct snapshot_run *last = runs ? runs + writer->trailer.run_count - 1 : NULL;
 
-	writer->trailer.page_count++;
-	if (count > 0 && runs[count - 1].first + runs[count - 1].count == page) {
-		runs[count - 1].count++;
+	if (last && last->first + last->count == run.first && last->zeros == run.zeros) {
+		last->count += run.count;
 		return;
 	}
-	buf_add(&writer->runs, &(struct snapshot_run){ page, 1 }, sizeof *runs);
+	buf_add(&writer->runs, &run, sizeof run);
 	writer->trailer.run_count++;
+}
+
+void snapshot_add_zeros(struct snapshot_writer *writer, uint64_t first, uint64_t count)
+{
+	if (count > 0 && !snapshot_is_root(&writer->trailer))
+		note_run(writer, (struct snapshot_run){ first, count, true });
 }
 
 int snapshot_add_pages(void *context, uint64_t first, uint64_t count, const void *pages,
@@ -59,17 +77,20 @@ int snapshot_add_pages(void *context, uint64_t first, uint64_t count, const void
 {
 	static const char zeros[SNAPSHOT_PAGE];
 	struct snapshot_writer *writer = context;
-	const struct snapshot_trailer *trailer = &writer->trailer;
+	struct snapshot_trailer *trailer = &writer->trailer;
 
 	for (uint64_t i = 0; i < count; i++) {
 		const char *page = (const char *)pages + i * SNAPSHOT_PAGE;
 		uint64_t place = trailer->flat ? first + i : trailer->page_count;
 
-		if (snapshot_is_root(trailer) && memcmp(page, zeros, sizeof zeros) == 0)
+		if (memcmp(page, zeros, sizeof zeros) == 0) {
+			snapshot_add_zeros(writer, first + i, 1);
 			continue;
+		}
 		if (put(writer, place * SNAPSHOT_PAGE, page, SNAPSHOT_PAGE, err) < 0)
 			return -err->code;
-		note_page(writer, first + i);
+		note_run(writer, (struct snapshot_run){ first + i, 1 });
+		trailer->page_count++;
 	}
 	return 0;
 }
@@ -141,7 +162,8 @@ static int read_trailer(int fd, struct snapshot_trailer *trailer, struct error *
 	if (shape->memory > SNAPSHOT_MAX_MEMORY || shape->memory % SNAPSHOT_PAGE != 0 ||
 	    shape->backend[sizeof shape->backend - 1] != '\0' ||
 	    trailer->page_count > shape->memory / SNAPSHOT_PAGE ||
-	    trailer->run_count > trailer->page_count || trailer->state_size > SNAPSHOT_MAX_STATE ||
+	    trailer->run_count > shape->memory / SNAPSHOT_PAGE ||
+	    trailer->state_size > SNAPSHOT_MAX_STATE ||
 	    (trailer->flat && !snapshot_is_root(trailer)) ||
 	    size != state_offset(trailer) + trailer->state_size + sizeof *trailer)
 		return damaged(err);
@@ -184,8 +206,10 @@ void snapshot_close_chain(struct snapshot_chain *chain)
 /* Some pages, and where their newest copy is. */
 struct piece {
 	uint32_t first, count, file;
-	uint32_t place; /* in pages */
+	uint32_t place; /* in pages, or NOWHERE for zeros */
 };
+
+#define NOWHERE UINT32_MAX
 
 /* Adds the pieces of one file that no newer file has. */
 static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *taken,
@@ -201,12 +225,12 @@ static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *
 	for (const struct snapshot_run *run = runs; run < runs + trailer->run_count; run++) {
 		struct piece *last = NULL;
 
-		if (run->first < end)
+		if (run->first < end || (run->zeros && snapshot_is_root(trailer)))
 			return damaged(err);
 		end = (uint64_t)run->first + run->count;
 		if (end > trailer->shape.memory / SNAPSHOT_PAGE)
 			return damaged(err);
-		for (uint32_t page = run->first; page < end; page++, stored++) {
+		for (uint32_t page = run->first; page < end; page++, stored += !run->zeros) {
 			if (isset(taken, page)) {
 				last = NULL;
 			} else if (last && last->count < STEP_PAGES) {
@@ -214,7 +238,9 @@ static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *
 			} else {
 				last = (void *)buf_reserve(pieces, sizeof *last);
 				*last = (struct piece){ page, 1, file,
-							trailer->flat ? page : stored };
+							run->zeros      ? NOWHERE
+							: trailer->flat ? page
+									: stored };
 				buf_commit(pieces, sizeof *last);
 			}
 			setbit(taken, page);
@@ -243,11 +269,17 @@ int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snaps
 	size_t count = list.length / sizeof *pieces;
 	if (count > 0)
 		qsort(pieces, count, sizeof *pieces, compare_pieces);
-	for (size_t i = 0; i < count; i++)
-		if (get(chain->fds[pieces[i].file], (uint64_t)pieces[i].place * SNAPSHOT_PAGE,
-			pages, (size_t)pieces[i].count * SNAPSHOT_PAGE, err) < 0 ||
-		    sink(context, pieces[i].first, pieces[i].count, pages, err) < 0)
+	for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
+		size_t size = (size_t)piece->count * SNAPSHOT_PAGE;
+
+		if (piece->place == NOWHERE)
+			memset(pages, 0, size);
+		else if (get(chain->fds[piece->file], (uint64_t)piece->place * SNAPSHOT_PAGE, pages,
+			     size, err) < 0)
 			return -err->code;
+		if (sink(context, piece->first, piece->count, pages, err) < 0)
+			return -err->code;
+	}
 	return 0;
 }
 

@@ -40,13 +40,30 @@ struct snapshot_trailer {
 };
 
 struct snapshot_run {
-	uint32_t first, count; /* pages, in rising order */
+	uint32_t first, count : 31; /* pages, in rising order */
+	uint32_t zeros : 1;         /* they have become zeros, and take no room in the file */
 };
+
+static inline bool snapshot_is_none(struct snapshot_id id)
+{
+	return !(id.words[0] | id.words[1]);
+}
+
+static inline bool snapshot_is_same(struct snapshot_id a, struct snapshot_id b)
+{
+	return a.words[0] == b.words[0] && a.words[1] == b.words[1];
+}
 
 static inline bool snapshot_is_root(const struct snapshot_trailer *trailer)
 {
-	return !(trailer->parent.words[0] | trailer->parent.words[1]);
+	return snapshot_is_none(trailer->parent);
 }
+
+/*
+ * In a bitmap of `total` pages, which fills whole words: moves `first` to the next bit that is set,
+ * or else to the end, and gives the number that are set from there on.
+ */
+uint64_t snapshot_next_run(const uint8_t *bitmap, uint64_t total, uint64_t *first);
 
 typedef int snapshot_sink(void *context, uint64_t first, uint64_t count, const void *pages,
 			  struct error *err);
@@ -61,6 +78,7 @@ struct snapshot_writer {
 
 /* Its context is a struct snapshot_writer. */
 snapshot_sink snapshot_add_pages;
+void snapshot_add_zeros(struct snapshot_writer *writer, uint64_t first, uint64_t count);
 int snapshot_finish(struct snapshot_writer *writer, const struct buf *state, struct error *err);
 void snapshot_free_writer(struct snapshot_writer *writer);
 

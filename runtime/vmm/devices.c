@@ -24,6 +24,8 @@ static int files[MONITOR_MAX_FILES];
 static uint64_t file_sizes[MONITOR_MAX_FILES];
 static struct block_disk disks[WIRE_DISK_COUNT];
 static unsigned file_count;
+static uint8_t *written_blocks;
+static size_t written_blocks_size;
 
 /* Not through the vDSO, so that the monitor makes the same calls on every host. */
 static uint64_t now_ns(void)
@@ -70,14 +72,37 @@ void devices_open_disks(const struct monitor_config *config)
 		must(-1, "limit the size of the disks");
 }
 
+/* An operation lies within its file. One that fails may have changed it too. */
+static void submit(const struct block_op *op)
+{
+	const struct block_disk *scratch = &disks[WIRE_DISK_SCRATCH];
+
+	if (scratch->file_count == 1 && op->file == scratch->first_file &&
+	    (op->verb == BLOCK_WRITE || op->verb == BLOCK_DISCARD))
+		for (uint64_t block = op->offset / GUEST_PAGE;
+		     block * GUEST_PAGE < op->offset + op->length; block++)
+			setbit(written_blocks, block);
+	ring_submit(op);
+}
+
+uint8_t *devices_written_blocks(size_t *size)
+{
+	*size = written_blocks_size;
+	return written_blocks;
+}
+
 void devices_create(const struct monitor_config *config)
 {
 	static struct virtio_host host = { .interrupt = vm_interrupt,
-					   .submit = ring_submit,
+					   .submit = submit,
 					   .drain = ring_drain,
 					   .release = vm_release,
 					   .now_ns = now_ns };
 
+	if (disks[WIRE_DISK_SCRATCH].file_count == 1)
+		written_blocks_size =
+			howmany(*disks[WIRE_DISK_SCRATCH].file_sizes, 64 * GUEST_PAGE) * 8;
+	written_blocks = xcalloc(1, written_blocks_size);
 	host.memory = vm.memory;
 	board_init(&board, &host, MONITOR_CONSOLE_FD, MONITOR_LINK_FD, disks);
 	board.limits.requests.rate = config->disk_iops;

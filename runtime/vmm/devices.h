@@ -17,3 +17,5 @@ void devices_run_until(int fd);
 /* The vCPUs are paused. Saving first waits for the disks. */
 void devices_save(struct board_state *state);
 void devices_load(const struct board_state *state);
+/* A bit for each 4 KiB of the scratch disk, in whole words. Writes and discards set them. */
+uint8_t *devices_written_blocks(size_t *size);

@@ -49,6 +49,8 @@ static void serve(const struct monitor_config *config)
 		} else if (request == MONITOR_SAVE) {
 			vcpu_pause_all();
 			state_save(config);
+		} else if (request == MONITOR_TELL_BLOCKS) {
+			state_tell_blocks();
 		} else {
 			quit("the shim sent an unknown request");
 		}

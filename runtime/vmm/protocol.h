@@ -45,6 +45,8 @@ enum monitor_request {
 	MONITOR_LOAD = 1, /* the state follows; answered once the guest runs */
 	MONITOR_SAVE,     /* the guest stands still until MONITOR_RESUME */
 	MONITOR_RESUME,   /* has no answer */
+	/* After MONITOR_SAVE. No state, and the bits are for the scratch disk's 4 KiB blocks. */
+	MONITOR_TELL_BLOCKS,
 };
 
 /* Followed by the state, then by a bit for each page written since the last answer. */

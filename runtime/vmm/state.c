@@ -94,6 +94,16 @@ void state_save(const struct monitor_config *config)
 	memset(vm.memory.dirty, 0, vm.bitmap_size);
 }
 
+void state_tell_blocks(void)
+{
+	size_t size;
+	uint8_t *written = devices_written_blocks(&size);
+
+	answer(0, size);
+	send_all(written, size);
+	memset(written, 0, size);
+}
+
 void state_load(const struct monitor_config *config)
 {
 	const struct header expected = make_header(config);

@@ -10,4 +10,5 @@ void state_acknowledge(void);
 
 /* The vCPUs are paused. The state has fixed sizes, and is trusted no more than a guest is. */
 void state_save(const struct monitor_config *config);
+void state_tell_blocks(void);
 void state_load(const struct monitor_config *config);

@@ -50,6 +50,7 @@ MAIN = """
     ask fill 0 6 100
     ask churn
     whole: snapshot a
+    snapshot-disk a.disk
     commit
     tell ping
     held: hear 300
@@ -62,7 +63,12 @@ MAIN = """
     snapshot dropped
     resume
     faults: ask check
+    ask write 1 2 4096 9 1044480
+    ask discard 1 8192 8192
     changes: snapshot b
+    blocks: snapshot-disk b.disk
+    merge flat merged a.disk b.disk
+    sh cmp -n 4M merged scratch
     commit
     resume
     ask calm
@@ -211,6 +217,7 @@ def test_snapshots_hold_only_what_changed(seen: Transcript) -> None:
     assert seen.number("whole") > 20 * MIB
     assert 2 * MIB < seen.number("changes") < 8 * MIB
     assert MIB < seen.number("later") < 8 * MIB
+    assert seen.number("blocks") // 4096 == 2
 
 
 def test_restore_shares_the_flat_file_and_cannot_write_it(seen: Transcript) -> None:

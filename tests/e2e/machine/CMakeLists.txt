@@ -2,6 +2,8 @@
 
 add_executable(machine-driver driver.c)
 target_link_libraries(machine-driver PRIVATE backend)
+# Where the driver looks for what is installed beside it.
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib ${CMAKE_CURRENT_BINARY_DIR}/../lib SYMBOLIC)
 
 add_executable(machine-guest guest.c ${COMMON_PORTABLE_SOURCES})
 target_link_options(machine-guest PRIVATE -static -s)

@@ -90,6 +90,13 @@ static int disk(char **args, struct error *err)
 	return MIN(count, 0);
 }
 
+/* 1|0 */
+static int scratch_restored(char **args, struct error *err UNUSED)
+{
+	config.scratch_restored = number(args[0]);
+	return 0;
+}
+
 /* The link */
 
 static int hear_bytes(void *bytes, size_t count, int patience_ms, struct error *err)
@@ -181,6 +188,14 @@ static int snapshot(char **args, struct error *err)
 	return note_size(fd, backend->snapshot(&machine, fd, err));
 }
 
+static int snapshot_disk(char **args, struct error *err)
+{
+	autoclose int fd = open(args[0], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	return note_size(fd,
+			 machine_snapshot_disk(&machine, *disk_fds[WIRE_DISK_SCRATCH], fd, err));
+}
+
 static int commit(char **args UNUSED, struct error *err UNUSED)
 {
 	machine_commit_snapshot(&machine);
@@ -263,6 +278,7 @@ static int obey(char *line, struct error *err)
 		{ "use", use },
 		{ "size", size },
 		{ "disk", disk },
+		{ "scratch-restored", scratch_restored },
 		{ "start", start },
 		{ "restore", restore },
 		{ "merge", merge },
@@ -274,6 +290,7 @@ static int obey(char *line, struct error *err)
 		{ "pause", pause_machine, true },
 		{ "resume", resume, true },
 		{ "snapshot", snapshot, true },
+		{ "snapshot-disk", snapshot_disk, true },
 		{ "commit", commit, true },
 		{ "stop", stop, true },
 		{ "reap", reap, true },

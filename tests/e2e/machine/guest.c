@@ -195,12 +195,13 @@ static int64_t read_disk(const uint64_t *args)
 	return (int64_t)(sum >> 1);
 }
 
-/* SLOT COUNT SIZE BYTE */
+/* SLOT COUNT SIZE BYTE [OFFSET] */
 static int64_t write_disk(const uint64_t *args)
 {
 	autoclose int fd = open_disk(args[0], O_WRONLY);
 
 	memset(block, (int)args[3], args[2]);
+	lseek(fd, (off_t)args[4], SEEK_SET);
 	for (uint64_t i = 0; i < args[1]; i++)
 		if (write(fd, block, args[2]) != (ssize_t)args[2])
 			return -1;
@@ -213,6 +214,30 @@ static int64_t discard(const uint64_t *args)
 	autoclose int fd = open_disk(args[0], O_WRONLY);
 
 	return ioctl(fd, BLKDISCARD, args + 1);
+}
+
+static uint64_t draw(uint64_t *seed, uint64_t bound)
+{
+	*seed = *seed * 6364136223846793005U + 1442695040888963407U;
+	return (*seed >> 24) % bound;
+}
+
+/* SLOT COUNT SEED: data, zeros and discards, of up to 16 KiB, at any sector. */
+static int64_t scribble(const uint64_t *args)
+{
+	autoclose int fd = open_disk(args[0], O_WRONLY);
+	uint64_t seed = args[2], sectors = lseek(fd, 0, SEEK_END) / 512;
+
+	for (uint64_t i = 0; i < args[1]; i++) {
+		uint64_t count = 1 + draw(&seed, 32), kind = draw(&seed, 6);
+		uint64_t range[] = { draw(&seed, sectors - count + 1) * 512, count * 512 };
+
+		memset(block, kind == 2 ? 0 : 1 + (int)draw(&seed, 255), range[1]);
+		if (kind < 2 ? ioctl(fd, kind ? BLKDISCARD : BLKZEROOUT, range) < 0
+			     : pwrite(fd, block, range[1], (off_t)range[0]) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* The link, and the end */
@@ -261,10 +286,10 @@ static int64_t obey(char *line)
 		{ "nests", can_nest },  { "churn", churn },         { "check", check },
 		{ "read", read_disk },  { "write", write_disk },    { "discard", discard },
 		{ "sink", sink },       { "source", source },       { "poke", poke },
-		{ "halt", halt },       { "calm", calm },
+		{ "halt", halt },       { "calm", calm },           { "scribble", scribble },
 	};
 	const char *name = strsep(&line, " ");
-	uint64_t args[4] = { 0 };
+	uint64_t args[5] = { 0 };
 
 	for (size_t i = 0; i < ARRAY_LEN(args) && line; i++)
 		args[i] = strtoull(strsep(&line, " "), NULL, 0);

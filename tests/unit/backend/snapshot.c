@@ -87,6 +87,14 @@ TEST(a_merged_file_stands_in_for_its_chain)
 	assert_string_equal(show((int[]){ fds[0], packed }, 2), "cb0..a..");
 }
 
+TEST(pages_that_became_zeros_take_no_room)
+{
+	const int fds[] = { make(1, 0, "aaaaaa"), make(2, 1, "00b0.0") };
+
+	assert_string_equal(show(fds, 2), "00b0a0..");
+	assert_int_equal(lseek(fds[1], 0, SEEK_END) / SNAPSHOT_PAGE, 1);
+}
+
 TEST(no_damage_to_the_structure_leads_out_of_bounds)
 {
 	int fd = make(1, 0, "a.bb...c"), refused = 0;
@@ -183,14 +191,52 @@ TEST(qemus_answers_are_bounded)
 	}
 }
 
+/* An NBD server that agrees to the options, and then sends these words. */
+static int bitmap_of_liar(const uint32_t *words, size_t count, uint64_t *marked)
+{
+	static const uint32_t options[] = { 0, 0, 0, 1, 0, 0, 0, 0, 4, 0, 0, 0, 0, 1, 0 };
+	static const char filler[18];
+	struct machine_private own = { .blocks = { 64, (uint8_t *)marked } };
+	struct machine machine = { .own = &own };
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	autoclose int client = ends[0], server = ends[1];
+	assert_int_equal(write(server, filler, 18), 18);
+	for (size_t i = 0; i < ARRAY_LEN(options); i++)
+		assert_int_equal(write(server, &(uint32_t){ htobe32(options[i]) }, 4), 4);
+	assert_int_equal(write(server, filler, 10), 10);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(write(server, &(uint32_t){ htobe32(words[i]) }, 4), 4);
+	shutdown(server, SHUT_WR);
+	machine_begin_exchange(&machine);
+	return qemu_read_bitmap(&machine, client, &err);
+}
+
+TEST(qemus_bitmap_is_bounded)
+{
+	const uint32_t status = 0x10005;
+	const uint32_t beyond[] = { 0, status, 0, 0,   28, 0, 62 * SNAPSHOT_PAGE + 1,
+				    0, ~0U,    1, ~0U, 1 };
+	uint64_t marked = 0;
+
+	assert_int_equal(bitmap_of_liar(beyond, ARRAY_LEN(beyond), &marked), 0);
+	assert_int_equal(marked, UINT64_C(3) << 62);
+	assert_int_equal(bitmap_of_liar((uint32_t[]){ 0, status, 0, 0, ~0U }, 5, &marked), -EPROTO);
+	assert_int_equal(bitmap_of_liar((uint32_t[]){ 0, 0x18001, 0, 0, 0 }, 5, &marked), -EPROTO);
+	assert_int_equal(bitmap_of_liar((uint32_t[]){ 0, status, 0, 0, 0 }, 5, &marked), -EPIPE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_newest_copy_of_a_page_wins),
 		cmocka_unit_test(a_merged_file_stands_in_for_its_chain),
+		cmocka_unit_test(pages_that_became_zeros_take_no_room),
 		cmocka_unit_test(no_damage_to_the_structure_leads_out_of_bounds),
 		cmocka_unit_test(a_monitors_answers_are_bounded),
 		cmocka_unit_test(qemus_answers_are_bounded),
+		cmocka_unit_test(qemus_bitmap_is_bounded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
