@@ -5,6 +5,8 @@ sandboxd_program(sandboxd
     api/changes.c api/grants.c api/http.c api/images.c api/logs.c api/node.c api/policy.c
     api/request.c api/routes.c api/sandboxes.c api/stats.c api/update.c api/volumes.c
     api/audit.c
+    api/background.c api/create.c api/events.c api/exec.c api/files.c api/fleet.c api/half_close.c
+    api/outflow.c api/query.c sandbox/call.c
     image/build.c image/commands.c image/fetch.c image/guest.c image/job.c image/pull.c
     sandbox/disk.c sandbox/end.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c

@@ -100,25 +100,25 @@ static int make_diff(struct work *work, struct error *err)
 	struct review *review = container_of(work, struct review, work);
 	const struct workspace *workspace = &review->workspace;
 	bool bundle = streq(json_get_string(review->options, "format", ""), "bundle");
+	bool peek = json_get_bool(review->options, "peek");
 	autojson json_object *nothing = json_object_new_object();
 
+	json_object_object_del(review->options, "peek");
 	if (workspace_collect(workspace, err) < 0 ||
 	    workspace_run(workspace, bundle ? "bundle" : "diff", bundle ? nothing : review->options,
 			  review->report, &review->result, err) < 0)
 		return -err->code;
-	return bundle ? 0
-		      : workspace_set_shown(workspace,
-					    json_get_string(review->result, "digest", ""), err);
+	return bundle || peek
+		       ? 0
+		       : workspace_set_shown(workspace,
+					     json_get_string(review->result, "digest", ""), err);
 }
 
 void api_diff(struct request *request)
 {
 	static const struct json_key keys[] = {
-		{ "format", JSON_STRING },
-		{ "paths", JSON_STRINGS },
-		{ "all", JSON_BOOL },
-		{ "color", JSON_BOOL },
-		{ NULL },
+		{ "format", JSON_STRING }, { "paths", JSON_STRINGS }, { "all", JSON_BOOL },
+		{ "color", JSON_BOOL },    { "peek", JSON_BOOL },     { NULL },
 	};
 	struct review *review = begin(request, api_diff, keys);
 

@@ -1,7 +1,7 @@
 /* The route for a sandbox's output. The log's header is the shim's; what follows is sent on unread.
  */
-#include <inttypes.h>
-#include <stdio.h>
+#include "daemon/api/logs.h"
+
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -12,11 +12,6 @@
 #include "daemon/sandbox/sandbox.h"
 
 #define TRIES 100
-
-struct reading {
-	char offset[24];
-	char path[];
-};
 
 static bool read_header(int fd, struct output_header *header)
 {
@@ -46,40 +41,83 @@ static int64_t copy_records(int fd, uint64_t wanted, struct request_file *copy)
 	return read_header(fd, &header) && header.first <= first ? (int64_t)first : -EAGAIN;
 }
 
-static int read_logs(const struct request *request, struct answer *answer, struct error *err)
+/* Leaves only the bytes of the wanted streams, and gives the length of the whole records. */
+static int64_t strip_records(unsigned streams, struct request_file *copy)
 {
-	struct reading *reading = request->context;
-	autoclose int fd = open(reading->path, O_RDONLY | O_CLOEXEC);
-	int64_t first = -EAGAIN;
+	autoclose int records = copy->fd;
+	const off_t end = (off_t)copy->size;
+	struct output_record record;
+	off_t at = 0;
+
+	copy->fd = memfd_create("output", MFD_CLOEXEC);
+	copy->size = 0;
+	while (pread(records, &record, sizeof record, at) == sizeof record &&
+	       record.stream <= STDERR_FILENO && at + (off_t)sizeof record + record.length <= end) {
+		const size_t wanted = record.stream & streams ? record.length : 0;
+
+		at += sizeof record;
+		if (sendfile(copy->fd, records, &(off_t){ at }, wanted) != (ssize_t)wanted)
+			return -ENOMEM;
+		copy->size += wanted;
+		at += record.length;
+	}
+	return copy->fd < 0 ? -EMFILE : at;
+}
+
+static int read_raw(const struct request *request, unsigned *streams, struct error *err)
+{
+	const char *raw = json_get_string(request->query, "raw", NULL);
+
+	*streams = !raw                   ? 0
+		   : streq(raw, "stdout") ? STDOUT_FILENO
+		   : streq(raw, "stderr") ? STDERR_FILENO
+		   : streq(raw, "both")   ? STDOUT_FILENO | STDERR_FILENO
+					  : 0;
+	return raw && !*streams ? error_set(err, EINVAL, "\"raw\" takes stdout, stderr or both")
+				: 0;
+}
+
+int logs_answer(const struct request *request, int log, struct answer *answer, struct error *err)
+{
+	int64_t offset = -EAGAIN;
 	uint64_t wanted;
+	unsigned streams;
 
 	if (!units_parse_uint(json_get_string(request->query, "from", "0"), INT64_MAX, &wanted))
 		return error_set(err, EINVAL, "\"from\" must be an offset");
+	if (read_raw(request, &streams, err) < 0)
+		return -EINVAL;
 	answer->file = (struct request_file){
 		.fd = memfd_create("logs", MFD_CLOEXEC),
 		.type = "application/octet-stream",
-		.header = OUTPUT_OFFSET_HEADER,
-		.value = reading->offset,
+		.header = streams ? OUTPUT_NEXT_HEADER : OUTPUT_OFFSET_HEADER,
 	};
-	for (int i = 0; i < TRIES && first == -EAGAIN; i++)
-		first = copy_records(fd, wanted, &answer->file);
-	if (first < 0) {
-		errno = (int)-first;
+	for (int i = 0; i < TRIES && offset == -EAGAIN; i++)
+		offset = copy_records(log, wanted, &answer->file);
+
+	const int64_t length = offset >= 0 && streams ? strip_records(streams, &answer->file) : 0;
+	if (offset < 0 || length < 0) {
+		errno = (int)-MIN(offset, length);
 		return error_sys(err, "cannot read the log of %s", request->target);
 	}
-	snprintf(reading->offset, sizeof reading->offset, "%" PRId64, first);
+	/* The answer holds the header's text until it is sent. */
+	answer->json = json_object_new_int64(offset + length);
+	answer->file.value = json_text(answer->json);
 	return 0;
+}
+
+static int read_logs(const struct request *request, struct answer *answer, struct error *err)
+{
+	autoclose int fd = open(request->context, O_RDONLY | O_CLOEXEC);
+
+	return logs_answer(request, fd, answer, err);
 }
 
 void api_read_logs(struct request *request)
 {
 	const struct sandbox *sandbox = sandbox_for_request(request);
 
-	if (!sandbox)
-		return;
-
-	size_t size = strlen(sandbox->folder) + sizeof "/" OUTPUT_FILE;
-	struct reading *reading = xcalloc(1, sizeof *reading + size);
-	snprintf(reading->path, size, "%s/" OUTPUT_FILE, sandbox->folder);
-	request_answer_later(request, reading, read_logs);
+	if (sandbox)
+		request_answer_later(request, xasprintf("%s/" OUTPUT_FILE, sandbox->folder),
+				     read_logs);
 }

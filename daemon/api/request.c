@@ -1,6 +1,7 @@
 #include "daemon/api/request.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <uv.h>
 
 #include "common/channel.h"
@@ -23,14 +24,72 @@ static void stop_watching(struct request *request)
 		uv_close((uv_handle_t *)&take(request->hangup)->watch, free_handle);
 }
 
+struct request *request_new(struct exchange *exchange)
+{
+	struct request *request = xcalloc(1, sizeof *request);
+
+	*request = (struct request){
+		.query = json_object_new_object(), .fd = -1, .upload = -1, .exchange = exchange
+	};
+	return request;
+}
+
+struct request *request_inner(int connection, request_answered *answered, void *owner)
+{
+	struct request *request = request_new(NULL);
+
+	request->fd = fcntl(connection, F_DUPFD_CLOEXEC, 0);
+	request->answered = answered;
+	request->owner = owner;
+	return request;
+}
+
+void request_handle(struct request *inner, void (*handle)(struct request *request))
+{
+	struct error err;
+
+	if (inner->fd >= 0) {
+		handle(inner);
+		return;
+	}
+	error_set(&err, EAGAIN, "the daemon is out of descriptors");
+	request_fail(inner, &err);
+}
+
+struct request *request_inner_session(const struct request *outer, int connection)
+{
+	struct request *request = request_new(NULL);
+
+	request->session = true;
+	request->fd = connection;
+	request->peer = request_peer(outer);
+	return request;
+}
+
+json_object *request_peer(const struct request *request)
+{
+	return json_object_get(request->peer) ?: channel_peer(request->fd);
+}
+
 static void destroy(struct request *request)
 {
 	stop_watching(request);
 	close_fd(&request->fd);
 	json_object_put(request->query);
 	json_object_put(request->body);
+	json_object_put(request->peer);
+	close_fd(&request->upload);
 	free(request->target);
+	free(request->item);
 	free(request);
+}
+
+static void answer_owner(struct request *request, struct answer answer, const struct error *err)
+{
+	request->answered(request->owner, &answer, err);
+	json_object_put(answer.json);
+	close_fd(&answer.file.fd);
+	destroy(request);
 }
 
 int request_take_connection(struct request *request)
@@ -61,6 +120,10 @@ static void reply_with_json(struct request *request, unsigned status, json_objec
 void request_reply(struct request *request, unsigned status, json_object *body)
 {
 	body = body ?: json_object_new_object();
+	if (request->answered) {
+		answer_owner(request, (struct answer){ body, .file.fd = -1 }, NULL);
+		return;
+	}
 	if (!request->session) {
 		reply_with_json(request, status, body);
 		return;
@@ -73,6 +136,10 @@ void request_reply(struct request *request, unsigned status, json_object *body)
 
 void request_fail(struct request *request, const struct error *err)
 {
+	if (request->answered) {
+		answer_owner(request, (struct answer){ .file.fd = -1 }, err);
+		return;
+	}
 	if (request->session) {
 		reply_in_session(request, message_reply(0, err));
 		return;
@@ -85,8 +152,37 @@ void request_fail(struct request *request, const struct error *err)
 
 void request_reply_file(struct request *request, const struct request_file *file)
 {
+	if (request->answered) {
+		answer_owner(request, (struct answer){ .file = *file }, NULL);
+		return;
+	}
 	http_send_file(request->exchange, file);
 	destroy(request);
+}
+
+/* A socket that is closed with a byte unread resets its peer, once that has read all the rest. */
+int request_reply_stream(struct request *request, const char *type)
+{
+	int ends[2] = { -1, -1 };
+	struct error err;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ||
+	    write(ends[0], "", 1) != 1) {
+		error_sys(&err, "cannot start the reply");
+		close_fd(&ends[0]);
+		close_fd(&ends[1]);
+		request_fail(request, &err);
+		return -1;
+	}
+	stop_watching(request);
+	http_send_stream(request->exchange, type, ends[0], take_fd(&request->fd));
+	destroy(request);
+	return ends[1];
+}
+
+void request_finish_stream(int stream)
+{
+	recv(stream, &(char){ 0 }, 1, MSG_DONTWAIT);
 }
 
 static void on_disconnect(uv_poll_t *watch, int status UNUSED, int events UNUSED)

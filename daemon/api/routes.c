@@ -2,11 +2,20 @@
 
 #include "common/client.h"
 
+#define LAUNCH "wait pull"
+#define OUTPUT "stream? encoding max_output"
+#define CHOICE "label* status"
+#define LOGS "from raw"
+#define FILE_ACCESS "path user timeout"
+
 static const struct route routes[] = {
+	{ "GET", "/v1", api_list_routes },
 	{ "GET", "/v1/node", api_describe_node },
 	{ "POST", "/v1/shutdown", api_shut_down },
-	{ "GET", "/v1/audit", api_read_audit },
-	{ "GET", "/v1/audit/head", api_sign_audit },
+	{ "GET", "/v1/audit", api_read_audit,
+	  .query = "sandbox kind since until after through cursor wait?" },
+	{ "GET", "/v1/events", api_follow_events, .query = "sandbox kind since after" },
+	{ "GET", "/v1/audit/head", api_sign_audit, .query = "first" },
 	{ "GET", "/v1/audit/key", api_read_audit_key },
 	{ "GET", "/v1/audit/forwarding", api_describe_forwarding },
 	{ "GET", "/v1/audit/verification", api_verify_audit },
@@ -29,15 +38,26 @@ static const struct route routes[] = {
 	{ "GET", "/v1/images/**", api_inspect_image },
 	{ "DELETE", "/v1/images/**", api_remove_image },
 
-	{ "POST", "/v1/runs", api_run, SESSION_REQUIRED },
-	{ "GET", "/v1/sandboxes", api_list_sandboxes },
-	{ "POST", "/v1/sandboxes", api_create_sandbox, SESSION_OPTIONAL },
+	{ "POST", "/v1/runs", api_run, SESSION_OPTIONAL, LAUNCH " " OUTPUT },
+	{ "GET", "/v1/sandboxes", api_list_sandboxes, .query = CHOICE },
+	{ "DELETE", "/v1/sandboxes", api_remove_sandboxes, .query = CHOICE " all? force?" },
+	{ "POST", "/v1/sandboxes", api_create_sandbox, SESSION_OPTIONAL, LAUNCH },
+	{ "PUT", "/v1/sandboxes/*", api_ensure_sandbox, SESSION_OPTIONAL, LAUNCH },
 	{ "GET", "/v1/sandboxes/*", api_inspect_sandbox },
-	{ "DELETE", "/v1/sandboxes/*", api_remove_sandbox },
-	{ "POST", "/v1/sandboxes/*/exec", api_exec, SESSION_REQUIRED },
-	{ "GET", "/v1/sandboxes/*/logs", api_read_logs },
+	{ "DELETE", "/v1/sandboxes/*", api_remove_sandbox, .query = "force?" },
+	{ "POST", "/v1/sandboxes/*/exec", api_exec, SESSION_OPTIONAL, OUTPUT },
+	{ "GET", "/v1/sandboxes/*/logs", api_read_logs, .query = LOGS },
 	{ "POST", "/v1/sandboxes/*/stop", api_stop_sandbox },
-	{ "POST", "/v1/sandboxes/*/start", api_start_sandbox, SESSION_OPTIONAL },
+	{ "POST", "/v1/sandboxes/*/start", api_start_sandbox, SESSION_OPTIONAL, "wait" },
+
+	{ "POST", "/v1/sandboxes/*/execs", api_start_exec },
+	{ "GET", "/v1/sandboxes/*/execs", api_inspect_execs },
+	{ "GET", "/v1/sandboxes/*/execs/*", api_inspect_execs, .query = "wait" },
+	{ "GET", "/v1/sandboxes/*/execs/*/logs", api_read_exec_logs, .query = LOGS },
+	{ "POST", "/v1/sandboxes/*/execs/*/kill", api_kill_exec, .query = "wait" },
+	{ "GET", "/v1/sandboxes/*/file", api_read_file, .query = FILE_ACCESS " offset length" },
+	{ "PUT", "/v1/sandboxes/*/file", api_write_file, .query = FILE_ACCESS " mode",
+	  .upload = true },
 
 	{ "POST", "/v1/sandboxes/*/update", api_update_sandbox },
 	{ "POST", "/v1/sandboxes/*/renew", api_renew_lease },
@@ -55,32 +75,68 @@ static const struct route routes[] = {
 	{ "POST", "/v1/sandboxes/*/undo", api_undo },
 };
 
-static bool matches(const char *pattern, const char *path, char **target)
+struct part {
+	const char *start;
+	size_t length;
+};
+
+static bool matches(const char *pattern, const char *path, struct part open[2])
 {
-	size_t fixed = strcspn(pattern, "*");
+	for (size_t count = 0; *pattern; pattern++) {
+		if (*pattern != '*') {
+			if (*pattern != *path++)
+				return false;
+			continue;
+		}
+		const bool rest = pattern[1] == '*';
+		const size_t length = strcspn(path, rest ? "" : "/");
 
-	if (!pattern[fixed])
-		return streq(pattern, path);
-	if (strncmp(pattern, path, fixed) != 0)
-		return false;
+		if (length == 0 || count == 2)
+			return false;
+		open[count++] = (struct part){ path, length };
+		path += length;
+		pattern += rest;
+	}
+	return !*path;
+}
 
-	bool rest = pattern[fixed + 1] == '*';
-	size_t length = strcspn(path + fixed, rest ? "" : "/");
-	if (length == 0 || (!rest && !streq(pattern + fixed + 1, path + fixed + length)))
-		return false;
-	*target = xstrndup(path + fixed, length);
-	return true;
+static char *copy_part(struct part part)
+{
+	return part.start ? xstrndup(part.start, part.length) : NULL;
+}
+
+void api_list_routes(struct request *request)
+{
+	static const char *const sessions[] = { "never", "optional", "required" };
+	json_object *body = json_object_new_object();
+	json_object *list = json_set_array(body, "routes");
+
+	for (const struct route *row = routes; row < routes + ARRAY_LEN(routes); row++) {
+		autofree char *names = xstrdup(row->query ?: "");
+		json_object *route = json_object_new_object();
+
+		json_set_string(route, "method", row->method);
+		json_set_string(route, "path", row->path);
+		json_set_string(route, "session", sessions[row->session]);
+
+		json_object *query = json_set_array(route, "query");
+		for (char *rest = names, *name; (name = strsep(&rest, "?* "));)
+			if (*name)
+				json_object_array_add(query, json_object_new_string(name));
+		json_object_array_add(list, route);
+	}
+	request_reply(request, 200, body);
 }
 
 int routes_find(const char *method, const char *path, bool session, const struct route **route,
-		char **target, struct error *err)
+		struct request *request, struct error *err)
 {
 	bool path_known = false;
 
 	for (const struct route *row = routes; row < routes + ARRAY_LEN(routes); row++) {
-		autofree char *found = NULL;
+		struct part open[2] = { { NULL } };
 
-		if (!matches(row->path, path, &found))
+		if (!matches(row->path, path, open))
 			continue;
 		path_known = true;
 		if (!streq(row->method, method))
@@ -90,7 +146,8 @@ int routes_find(const char *method, const char *path, bool session, const struct
 					 "%s %s %s \"Upgrade: " CLIENT_SESSION_PROTOCOL "\"",
 					 method, row->path, session ? "does not take" : "needs");
 		*route = row;
-		*target = take(found);
+		request->target = copy_part(open[0]);
+		request->item = copy_part(open[1]);
 		return 0;
 	}
 	if (path_known)

@@ -11,18 +11,22 @@ enum route_session {
 
 struct route {
 	const char *method;
-	const char *path; /* "*" is one segment, and "**" is all the rest */
+	const char *path; /* "*" is one segment, of which there may be two; "**" is all the rest */
 	void (*handle)(struct request *request);
 	enum route_session session;
+	const char *query; /* the parameters that it takes: see query.h */
+	bool upload;       /* its body is any bytes, not JSON */
 };
 
-/* Gives the route, and what its "*" or "**" stands for. */
+/* Gives the route, and sets the request's `target` and `item`. */
 int routes_find(const char *method, const char *path, bool session, const struct route **route,
-		char **target, struct error *err);
+		struct request *request, struct error *err);
 
+void api_list_routes(struct request *request);
 void api_describe_node(struct request *request);
 void api_shut_down(struct request *request);
 void api_read_audit(struct request *request);
+void api_follow_events(struct request *request);
 void api_sign_audit(struct request *request);
 void api_read_audit_key(struct request *request);
 void api_describe_forwarding(struct request *request);
@@ -51,15 +55,27 @@ void api_prune_images(struct request *request);
 void api_inspect_image(struct request *request);
 void api_remove_image(struct request *request);
 
+/* If the query says to pull, keeps the request, and handles it afresh once the image is here. */
+bool api_pull_first(struct request *request, void (*retry)(struct request *request));
+
 void api_run(struct request *request);
 void api_create_sandbox(struct request *request);
+void api_ensure_sandbox(struct request *request);
 void api_list_sandboxes(struct request *request);
+void api_remove_sandboxes(struct request *request);
 void api_inspect_sandbox(struct request *request);
 void api_remove_sandbox(struct request *request);
 void api_exec(struct request *request);
 void api_read_logs(struct request *request);
 void api_stop_sandbox(struct request *request);
 void api_start_sandbox(struct request *request);
+
+void api_start_exec(struct request *request);
+void api_inspect_execs(struct request *request);
+void api_read_exec_logs(struct request *request);
+void api_kill_exec(struct request *request);
+void api_read_file(struct request *request);
+void api_write_file(struct request *request);
 
 void api_update_sandbox(struct request *request);
 void api_renew_lease(struct request *request);

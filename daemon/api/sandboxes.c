@@ -11,28 +11,6 @@
 
 #define STOP_PATIENCE_MS 10000
 
-void api_run(struct request *request)
-{
-	launch_new(request, LAUNCH_ATTACHED);
-}
-
-void api_create_sandbox(struct request *request)
-{
-	launch_new(request, LAUNCH_DETACHED);
-}
-
-void api_list_sandboxes(struct request *request)
-{
-	json_object *body = json_object_new_object();
-	json_object *list = json_set_array(body, "sandboxes");
-
-	for (const struct sandbox *sandbox = sandbox_first(); sandbox;
-	     sandbox = sandbox_next(sandbox))
-		if (sandbox->facts)
-			json_object_array_add(list, sandbox_summarise(sandbox));
-	request_reply(request, 200, body);
-}
-
 void api_inspect_sandbox(struct request *request)
 {
 	const struct sandbox *sandbox = sandbox_for_request(request);
@@ -134,21 +112,4 @@ void api_start_sandbox(struct request *request)
 	} else {
 		launch_again(request, sandbox);
 	}
-}
-
-void api_exec(struct request *request)
-{
-	struct sandbox *sandbox = sandbox_for_request(request);
-	CLEANUP(plan_process_free) struct plan_process process = { 0 };
-	struct error err;
-
-	if (!sandbox)
-		return;
-	if (sandbox_check_running(sandbox, &err) < 0 ||
-	    plan_process_from_json(request->body, &process, &err) < 0 ||
-	    plan_complete_exec(&sandbox->plan, &process, &err) < 0) {
-		request_fail(request, &err);
-		return;
-	}
-	shim_hand_over(sandbox, request_take_connection(request), plan_process_to_json(&process));
 }

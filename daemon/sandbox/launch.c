@@ -11,6 +11,7 @@
 #include "daemon/sandbox/prepare.h"
 #include "daemon/sandbox/shim.h"
 #include "daemon/sandbox/workspace.h"
+#include "images/digest.h"
 #include "policy/secret_value.h"
 
 struct launch {
@@ -70,7 +71,7 @@ static void on_folder_removed(struct work *work, const struct error *err)
 	json_object *entry = sandbox_audit_entry(launch->sandbox, "refusal");
 	json_object *host = json_set_object(entry, "host");
 	json_set(host, "error", json_from_error(&launch->failure));
-	json_set(host, "by", channel_peer(launch->request->fd));
+	json_set(host, "by", request_peer(launch->request));
 	audit_after(entry, answer_refusal, launch);
 }
 
@@ -200,7 +201,7 @@ static json_object *launch_entry(const struct launch *launch)
 	json_copy(host, preparation->facts, "emulated");
 	json_set_bool(host, "sealed", plan->sealed);
 	json_set(host, "policy", launch_policy_to_json(&plan->policy));
-	json_set(host, "by", channel_peer(launch->request->fd));
+	json_set(host, "by", request_peer(launch->request));
 	return entry;
 }
 
@@ -306,6 +307,21 @@ void launch_again(struct request *request, struct sandbox *sandbox)
 	begin(launch, sandbox, request);
 }
 
+/* Of a plan as it was asked for, before the image and the node fill it in. */
+static struct digest digest_request(const struct plan *plan)
+{
+	autojson json_object *normal = plan_to_json(plan);
+
+	json_set_bool(normal, "skip_entrypoint", plan->skip_entrypoint);
+	const char *text = json_text(normal);
+	return digest_of(text, strlen(text));
+}
+
+bool launch_was_asked_for(const struct sandbox *sandbox, const struct plan *plan)
+{
+	return streq(json_get_string(sandbox->facts, "request", ""), digest_request(plan).text);
+}
+
 void launch_new(struct request *request, enum launch_mode mode)
 {
 	struct launch *launch = xcalloc(1, sizeof *launch);
@@ -327,6 +343,8 @@ void launch_new(struct request *request, enum launch_mode mode)
 	struct sandbox *sandbox = sandbox_add(NULL);
 	plan->name = plan->name ?: choose_name(plan, sandbox->id);
 	sandbox->plan.name = xstrdup(plan->name);
+	launch->preparation.facts = json_object_new_object();
+	json_set_string(launch->preparation.facts, "request", digest_request(plan).text);
 	launch->mode = mode;
 	begin(launch, sandbox, request);
 }

@@ -10,5 +10,7 @@ enum launch_mode {
 
 /* The request's body is the plan, and the values of its secrets under "secrets". */
 void launch_new(struct request *request, enum launch_mode mode);
+/* Whether the sandbox was created from this very plan. */
+bool launch_was_asked_for(const struct sandbox *sandbox, const struct plan *plan);
 /* Starts a stopped sandbox on its own disks, under the node policy of the moment. */
 void launch_again(struct request *request, struct sandbox *sandbox);

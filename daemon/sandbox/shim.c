@@ -146,8 +146,12 @@ static void on_state(struct shim *shim, struct message *message)
 	sandbox->state = take(message->body);
 	if (streq(sandbox_status(sandbox), "running")) {
 		sandbox->has_run = true;
-		if (sandbox->starter)
+		if (sandbox->starter) {
 			request_reply(take(sandbox->starter), 201, sandbox_describe(sandbox));
+			/* For those that ask for the same sandbox. */
+			if (!sandbox->busy)
+				sandbox_resume(sandbox);
+		}
 	}
 	recover_note_progress();
 }

@@ -12,6 +12,7 @@
 #include "runtime/host/verbs.h"
 #include "runtime/http/syscalls.h"
 #include "runtime/jail/describe.h"
+#include "runtime/relay/syscalls.h"
 
 #define INVENTORY_VERSION 1
 
@@ -134,6 +135,16 @@ static int add_files(const struct survey *survey, struct error *err)
 	return describe_ours(component, "sandbox-files", 0, err);
 }
 
+static int add_relay(const struct survey *survey, struct error *err)
+{
+	json_object *component =
+		add_component(survey, "sandbox-relay", "the output of an exec, for the HTTP API");
+
+	jail_describe(&(struct jail){ .uid = HOST_JAIL_UID, .syscalls = relay_syscalls },
+		      component);
+	return describe_ours(component, "sandbox-relay", 0, err);
+}
+
 static int add_if_broker(const struct survey *survey, pid_t shim, const char *pid,
 			 struct error *err)
 {
@@ -254,5 +265,5 @@ int inventory_run(json_object *request, json_object *result, struct error *err)
 		return -err->code;
 	describe_kernel(!emulated || json_get(programs, "native"),
 			json_set_object(result, "kernel"));
-	return add_files(&survey, err);
+	return add_files(&survey, err) ?: add_relay(&survey, err);
 }

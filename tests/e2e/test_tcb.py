@@ -53,6 +53,7 @@ def traced(busybox_root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iter
                 env={"KEY": "0123456789abcdef"})
         finish(node.spawn(*strace, node.build / "bin/sandboxctl", "cp", "dev:/etc/passwd",
                           folder / "copy")).ok()
+        assert node.api("POST", "/v1/sandboxes/dev/exec", {"args": ["true"]})[0] == 200
         running = node.json("tcb", "--json", "dev")
         observed = {part["pid"]: observe(part["pid"])
                     for part in running["components"] if "pid" in part}
@@ -79,7 +80,7 @@ def test_each_loaded_filter_is_the_listed_one(traced: Traced) -> None:
         rules = listed[name]["syscalls"]
         for spoilt in (rules[1:], [*rules, {"name": "mount", "allowed": True}]):
             assert len(filters.differences({"syscalls": spoilt}, program)) == 1
-    assert checked == set(listed) - {"sandbox-shim"} and len(checked) == 5
+    assert checked == set(listed) - {"sandbox-shim"} and len(checked) == 6
 
 
 @pytest.mark.root
