@@ -34,6 +34,8 @@ static const struct {
 	[WIRE_UNLISTEN] = { WIRE_GUEST },
 	[WIRE_ADDRESSES] = { WIRE_HOST, 0, WIRE_MAX_ADDRESSES * sizeof(struct wire_address) },
 	[WIRE_PIDS] = { WIRE_HOST, EXACTLY(uint32_t) },
+	[WIRE_DUMP] = { WIRE_HOST },
+	[WIRE_RESTORE] = { WIRE_HOST, EXACTLY(uint32_t) },
 };
 
 bool wire_header_valid(struct wire_header header, enum wire_side sender)

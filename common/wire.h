@@ -66,6 +66,10 @@ enum wire_type {
 	WIRE_ADDRESSES, /* struct wire_address[]: all that the engine's network namespace has */
 	WIRE_PIDS,      /* uint32_t: the most processes that the workload may have; 0 for any */
 
+	/* From the host, for a portable checkpoint: see wire_portable.h. */
+	WIRE_DUMP,
+	WIRE_RESTORE, /* uint32_t: WIRE_PERSISTENT or 0 */
+
 	WIRE_TYPE_COUNT,
 };
 

@@ -7,6 +7,13 @@ add_executable(init ${init_sources} ${COMMON_PORTABLE_SOURCES} ${PARCEL_SOURCES}
 target_compile_options(init PRIVATE -O2 -g0 -DNDEBUG -fno-pie)
 target_link_options(init PRIVATE -static -no-pie -s)
 
+# Part of the tools image for portable checkpoints, whose hash is recorded likewise.
+add_library(criu-preload MODULE tools/preload.c)
+target_compile_options(criu-preload PRIVATE -O2 -g0)
+target_link_options(criu-preload PRIVATE -s)
+set_target_properties(criu-preload PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${SANDBOXD_LIB})
+install(TARGETS criu-preload DESTINATION lib/sandboxd)
+
 if(SANDBOXD_KERNEL)
   add_custom_command(OUTPUT ${SANDBOXD_LIB}/vmlinux
     COMMAND ${CMAKE_COMMAND} -E copy ${SANDBOXD_KERNEL} ${SANDBOXD_LIB}/vmlinux

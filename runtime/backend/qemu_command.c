@@ -13,9 +13,10 @@
 
 /*
  * No nested virtualisation. The emulator copies a byte at a time where "erms" and "fsrm" promise
- * speed, and pays for the others on every switch of context.
+ * speed, and pays for the others on every switch of context. CRIU crashes on a CPU that has no
+ * name, which is in the leaves up to that level.
  */
-#define CPU_EMULATED "max,-svm,-erms,-fsrm,-mpx,-pku,-la57"
+#define CPU_EMULATED "max,-svm,-erms,-fsrm,-mpx,-pku,-la57,min-xlevel=0x80000004"
 #define CPU_KVM "host,-vmx,-svm,pmu=off"
 
 #define OPTION(command, name, ...)                        \

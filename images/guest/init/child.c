@@ -13,6 +13,7 @@
 #include "common/strv.h"
 #include "images/guest/init/net/trust.h"
 #include "images/guest/init/pids.h"
+#include "images/guest/init/portable/portable.h"
 #include "images/guest/init/root.h"
 #include "images/guest/init/tools/tools.h"
 #include "images/guest/init/user.h"
@@ -63,7 +64,8 @@ static int take_place(const struct child *child)
 				file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d",
 					    child->request->settings.oom_score_adj) < 0))
 		return -1;
-	if (child->mounts >= 0 && setns(child->mounts, CLONE_NEWNS) < 0)
+	if (portable_take_namespaces(child) < 0 ||
+	    (child->mounts >= 0 && setns(child->mounts, CLONE_NEWNS) < 0))
 		return -1;
 	if (setsid() < 0 || (child->request->settings.flags & WIRE_TERMINAL &&
 			     ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))

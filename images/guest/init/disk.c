@@ -115,6 +115,8 @@ void disk_flush(void)
 
 int disk_mount_scratch(bool persistent)
 {
+	if (strv_contains(writable_disks, "/scratch"))
+		return 0;
 	if (persistent &&
 	    (file_printf(AT_FDCWD, "/proc/sys/vm/dirty_expire_centisecs", "100") < 0 ||
 	     file_printf(AT_FDCWD, "/proc/sys/vm/dirty_writeback_centisecs", "100") < 0))

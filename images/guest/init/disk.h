@@ -13,6 +13,7 @@
 int disk_begin_release(void);
 int disk_finish_release(void);
 
+/* Does nothing if it is mounted. */
 int disk_mount_scratch(bool persistent);
 /* Mounts the image under an overlay at DISK_ROOT. */
 int disk_mount_root(bool persistent, struct wire_created *failure);

@@ -11,6 +11,7 @@
 #include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/net.h"
 #include "images/guest/init/pids.h"
+#include "images/guest/init/portable/portable.h"
 #include "images/guest/init/process.h"
 
 static void on_sync(struct link *link, struct wire_header header, const void *body)
@@ -40,6 +41,8 @@ static void on_message(struct link *link, struct wire_header header, const void 
 		[WIRE_TRUST] = process_handle,
 		[WIRE_ADDRESSES] = mirror_handle,
 		[WIRE_PIDS] = pids_handle,
+		[WIRE_DUMP] = portable_handle,
+		[WIRE_RESTORE] = portable_handle,
 	};
 
 	handlers[header.type](link, header, body);

@@ -15,6 +15,7 @@
 #include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/trust.h"
 #include "images/guest/init/pids.h"
+#include "images/guest/init/portable/portable.h"
 #include "images/guest/init/proc.h"
 #include "images/guest/init/streams.h"
 #include "images/guest/init/tools/tools.h"
@@ -127,12 +128,25 @@ static void report_created(struct process *process, struct wire_created report)
 	link_send(process->link, WIRE_CREATED, process->id, &report, sizeof report);
 }
 
+/* The child that reported has only stood in for the process that it restored. */
+static void adopt(struct process *process, pid_t pid)
+{
+	autoclose int pidfd = pidfd_open(pid, 0);
+
+	if (dup3(pidfd, main_pidfd, O_CLOEXEC) < 0)
+		boot_die("pidfd_open");
+	process->pid = pid;
+	portable_note_main(pid);
+}
+
 static void on_report(struct watch *watch, uint32_t events UNUSED)
 {
 	struct process *process = container_of(watch, struct process, control);
 	struct wire_created report;
 
 	if (read(watch->fd, &report, sizeof report) == sizeof report) {
+		if (process->id == WIRE_MAIN_PROCESS && portable_is_restoring())
+			adopt(process, (pid_t)report.item);
 		report_created(process, report);
 		return;
 	}
@@ -221,13 +235,18 @@ static int spawn(struct process *process, struct child *child, struct wire_creat
 
 	/* The count starts at zero, and a main process is on the path that users wait for. */
 	process->oom_kills = is_main ? 0 : proc_count_oom_kills();
-	process->pid = process->flags & WIRE_OUTSIDE ? fork() : fork_into_workload(is_main);
+	process->pid = is_main && portable_is_restoring() ? portable_fork_restorer(child)
+		       : process->flags & WIRE_OUTSIDE    ? fork()
+							  : fork_into_workload(is_main);
 	if (process->pid == 0)
 		child_run(child);
 	if (process->pid > 0 && is_main && (main_pidfd = pidfd_open(process->pid, 0)) < 0)
 		boot_die("pidfd_open");
-	if (is_main)
+	if (is_main) {
 		attach_note_forked(main_pidfd);
+		portable_note_main(process->pid);
+		portable_note_streams(child->stdio);
+	}
 	return process->pid;
 }
 

@@ -85,8 +85,8 @@ static void replace_file(const char *path, const char *text)
 		file_write_all(fd, text, strlen(text));
 }
 
-/* What an engine would have mounted. A full disk must not keep a sandbox from starting again. */
-static void supply_system_files(const char *hostname)
+/* A full disk must not keep a sandbox from starting again. */
+void root_supply_system_files(const char *hostname)
 {
 	autofree char *name = xasprintf("%s\n", hostname);
 	autofree char *hosts = xasprintf(
@@ -99,26 +99,34 @@ static void supply_system_files(const char *hostname)
 	replace_file("/etc/resolv.conf", "nameserver " ADDRESS_RESOLVER_TEXT "\n");
 }
 
-int root_enter(const struct request *request, struct wire_created *failure)
+int root_apply_settings(const struct request *request, struct wire_created *failure)
 {
-	struct request_cursor sysctl = { 0 }, entry = { 0 };
+	struct request_cursor sysctl = { 0 };
 
 	failure->failed_step = WIRE_STEP_SYSCTL;
 	for (; request_next(request, WIRE_TAG_SYSCTL, &sysctl); failure->item = sysctl.index)
 		if (set_sysctl(sysctl.value) < 0)
 			return -1;
+	*failure = (struct wire_created){ WIRE_STEP_ROOT };
+	return sethostname(request->hostname, strlen(request->hostname))
+		       ?: setdomainname(request->domainname, strlen(request->domainname));
+}
+
+int root_enter(const struct request *request, struct wire_created *failure)
+{
+	struct request_cursor entry = { 0 };
+
+	if (root_apply_settings(request, failure) < 0)
+		return -1;
 
 	/* An initramfs cannot be pivoted away from, so the new root is moved on top of it. */
-	*failure = (struct wire_created){ WIRE_STEP_ROOT };
 	autoclose int terminals =
 		unshare(CLONE_NEWNS) < 0 ? -1 : open("/dev/pts", O_PATH | O_CLOEXEC);
-	if (terminals < 0 || sethostname(request->hostname, strlen(request->hostname)) < 0 ||
-	    setdomainname(request->domainname, strlen(request->domainname)) < 0 ||
-	    (request->settings.flags & WIRE_LIVE_ROOT && attach_one("/", 0) < 0) ||
+	if (terminals < 0 || (request->settings.flags & WIRE_LIVE_ROOT && attach_one("/", 0) < 0) ||
 	    chdir(DISK_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
 		return -1;
 	if (request->settings.flags & WIRE_STANDALONE)
-		supply_system_files(request->hostname);
+		root_supply_system_files(request->hostname);
 
 	failure->failed_step = WIRE_STEP_MOUNT;
 	for (; request_next(request, WIRE_TAG_MOUNT, &entry); failure->item = entry.index)

@@ -22,8 +22,7 @@ static void discard(struct watch *watch, uint32_t events UNUSED)
 	}
 }
 
-/* A server that an exec left behind should not die of SIGPIPE when it next logs. */
-static void keep_discarding(int fd)
+void streams_discard(int fd)
 {
 	struct watch *watch = xcalloc(1, sizeof *watch);
 
@@ -62,7 +61,7 @@ static void on_done(struct link_fd *end)
 	    stream->owner->terminal >= 0)
 		hang_up(stream->owner);
 	if (stream->leftover >= 0)
-		keep_discarding(take_fd(&stream->leftover));
+		streams_discard(take_fd(&stream->leftover));
 	finish_if_drained(stream->owner);
 }
 

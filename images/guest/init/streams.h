@@ -21,6 +21,11 @@ struct streams {
 /* Fills `child` with the process's ends. On failure the streams are open, and end at once. */
 int streams_open(struct streams *stdio, struct link *link, uint32_t process,
 		 const struct wire_settings *settings, int child[3]);
+/*
+ * Takes over a pipe, and drops what comes out of it. A server that an exec left behind should not
+ * die of SIGPIPE when it next logs.
+ */
+void streams_discard(int fd);
 void streams_resize(const struct streams *stdio, struct wire_size size);
 /* The process has exited: `done` follows once its output is sent. */
 void streams_finish(struct streams *stdio);

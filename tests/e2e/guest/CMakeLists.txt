@@ -15,3 +15,6 @@ target_link_options(trustprobe PRIVATE -static)
 
 add_executable(udpecho udpecho.c)
 target_link_options(udpecho PRIVATE -static)
+
+add_executable(counter counter.c)
+target_link_options(counter PRIVATE -static)

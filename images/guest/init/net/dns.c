@@ -6,6 +6,8 @@
 
 #define MAX_NAME 253
 #define TTL_SECONDS 60
+/* A few may be looked up while the rest are saved. Their addresses then stand for nothing. */
+#define UNSAVED_NAMES 1024
 #define NUMBER_AT (sizeof(struct in6_addr) - sizeof(uint16_t))
 
 struct name {
@@ -17,10 +19,10 @@ struct name {
 /* There are more numbers than slots, so that a forgotten name's address long stands for nothing. */
 static struct name *slots[DNS_MAX_NAMES];
 static LIST_HEAD(bucket, name) buckets[512];
+static uint16_t last;
 
 static uint16_t number_of(const char *text)
 {
-	static uint16_t last;
 	struct name *name;
 	size_t hash = 0;
 
@@ -42,6 +44,25 @@ static uint16_t number_of(const char *text)
 		LIST_REMOVE(oldest, bucket);
 	slots[last % DNS_MAX_NAMES] = name;
 	return last;
+}
+
+void dns_save(struct buf *out)
+{
+	for (size_t age = DNS_MAX_NAMES; age-- > 0;) {
+		const struct name *name = slots[(uint16_t)(last - age) % DNS_MAX_NAMES];
+
+		if (name)
+			buf_printf(out, "%u %s\n", name->number, name->text);
+	}
+}
+
+void dns_load(char *saved)
+{
+	for (char *line, *text; (line = strsep(&saved, "\n")) && (text = strchr(line, ' '));) {
+		last = strtoul(line, NULL, 10) - 1;
+		number_of(text + 1);
+	}
+	last += UNSAVED_NAMES;
 }
 
 bool dns_is_made_up(const struct in6_addr *address)

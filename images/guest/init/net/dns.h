@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/buf.h"
 #include "images/guest/init/net/address.h"
 
 /* A name keeps its address until this many others have been given one. */
@@ -12,6 +13,10 @@
 
 /* Returns the size of the reply, or 0 if the query deserves none. */
 size_t dns_answer(const uint8_t *query, size_t size, uint8_t reply[DNS_MAX_REPLY]);
+
+/* Adds the names that have addresses to `out`, and gives a new resolver the same. */
+void dns_save(struct buf *out);
+void dns_load(char *saved);
 
 bool dns_is_made_up(const struct in6_addr *address);
 /* NULL if the address stands for no name. */
