@@ -1,20 +1,18 @@
 #include "common/frame.h"
 
+#include "common/little.h"
+
 #define HEADER_SIZE sizeof(struct wire_header)
 
-static uint16_t load16(const uint8_t *bytes)
-{
-	return bytes[0] + bytes[1] * 0x100;
-}
-
-static uint32_t load32(const uint8_t *bytes)
-{
-	return load16(bytes) + load16(bytes + 2) * UINT32_C(0x10000);
-}
-
+/*@ requires \valid(data) && start <= length;
+    assigns data->length;
+    ensures \result.kind == FRAME_DATA && \result.start == start;
+    ensures \result.size == \min(\old(data->length), length - start);
+    ensures data->length == \old(data->length) - \result.size;
+*/
 static struct frame take_data(struct wire_header *data, size_t start, size_t length)
 {
-	size_t size = MIN(data->length, length - start);
+	size_t size = data->length < length - start ? data->length : length - start;
 	struct frame frame = { FRAME_DATA, *data, start, size };
 
 	data->length -= size;
@@ -29,8 +27,8 @@ struct frame frame_decode(struct wire_header *data, const uint8_t *bytes, size_t
 	if (length < HEADER_SIZE)
 		return (struct frame){ FRAME_INCOMPLETE };
 
-	struct wire_header header = { load16(bytes), load16(bytes + 2), load32(bytes + 4),
-				      load32(bytes + 8) };
+	struct wire_header header = { little_load16(bytes), little_load16(bytes + 2),
+				      little_load32(bytes + 4), little_load32(bytes + 8) };
 	if (!wire_header_valid(header, sender))
 		return (struct frame){ FRAME_MALFORMED };
 	if (header.type == WIRE_DATA) {

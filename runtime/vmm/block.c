@@ -3,6 +3,8 @@
 #include <linux/virtio_blk.h>
 #include <linux/virtio_ids.h>
 
+#include "runtime/vmm/block_order.h"
+
 /* A header and a status go with the data. */
 #define MAX_SEGMENTS (BLOCK_QUEUE_SIZE - 2)
 #define MAX_SEGMENT_BYTES (128 * KIB)
@@ -13,14 +15,6 @@
 
 _Static_assert(BLOCK_QUEUE_SIZE == VIRTQ_MAX_SIZE, "any head has a request");
 
-/* What a chain asks for. Its data is `length` bytes of `parts`, from `start` on. */
-struct order {
-	enum block_verb verb;
-	uint64_t offset, length, start;
-	const struct iovec *parts;
-	unsigned part_count;
-};
-
 static bool is_within(const struct block *block, uint64_t sector, uint64_t length)
 {
 	return sector <= block->size / BLOCK_SECTOR && length % BLOCK_SECTOR == 0 &&
@@ -29,7 +23,7 @@ static bool is_within(const struct block *block, uint64_t sector, uint64_t lengt
 
 /* Returns the status that refuses the request, or VIRTIO_BLK_S_OK. */
 static uint8_t parse(const struct block *block, const struct virtq_chain *chain,
-		     struct order *order)
+		     struct block_order *order)
 {
 	struct virtio_blk_outhdr header;
 	struct virtio_blk_discard_write_zeroes range;
@@ -38,19 +32,19 @@ static uint8_t parse(const struct block *block, const struct virtq_chain *chain,
 	virtq_copy_from(chain, 0, &header, sizeof header);
 	switch (header.type) {
 	case VIRTIO_BLK_T_IN:
-		*order = (struct order){ BLOCK_READ, .length = chain->writable_bytes - 1,
-					 .parts = chain->parts + chain->readable,
-					 .part_count = chain->count - chain->readable };
+		*order = (struct block_order){ BLOCK_READ, .length = chain->writable_bytes - 1,
+					       .parts = chain->parts + chain->readable,
+					       .part_count = chain->count - chain->readable };
 		break;
 	case VIRTIO_BLK_T_OUT:
-		*order = (struct order){ BLOCK_WRITE,
-					 .length = chain->readable_bytes - sizeof header,
-					 .start = sizeof header, .parts = chain->parts,
-					 .part_count = chain->readable };
+		*order = (struct block_order){ BLOCK_WRITE,
+					       .length = chain->readable_bytes - sizeof header,
+					       .start = sizeof header, .parts = chain->parts,
+					       .part_count = chain->readable };
 		break;
 	case VIRTIO_BLK_T_FLUSH:
-		*order = (struct order){ BLOCK_FLUSH,
-					 .length = block->disk.durable ? block->size : 0 };
+		*order = (struct block_order){ BLOCK_FLUSH,
+					       .length = block->disk.durable ? block->size : 0 };
 		return VIRTIO_BLK_S_OK;
 	case VIRTIO_BLK_T_DISCARD:
 		if (chain->readable_bytes != sizeof header + sizeof range)
@@ -58,8 +52,9 @@ static uint8_t parse(const struct block *block, const struct virtq_chain *chain,
 		virtq_copy_from(chain, sizeof header, &range, sizeof range);
 		if (range.flags)
 			return VIRTIO_BLK_S_UNSUPP;
-		*order = (struct order){ BLOCK_DISCARD,
-					 .length = (uint64_t)range.num_sectors * BLOCK_SECTOR };
+		*order =
+			(struct block_order){ BLOCK_DISCARD, .length = (uint64_t)range.num_sectors *
+								       BLOCK_SECTOR };
 		header.sector = range.sector;
 		limit = MAX_DISCARD;
 		break;
@@ -99,30 +94,19 @@ static bool admit(struct block *block, uint64_t bytes)
 }
 
 /* One operation for each file that the range touches. */
-static void submit(const struct block *block, struct order order, struct block_request *request)
+static void submit(const struct block *block, struct block_order order,
+		   struct block_request *request)
 {
 	const struct block_disk *disk = &block->disk;
 	struct iovec parts[VIRTQ_MAX_SIZE];
 	/* A driver that cannot flush is promised that writes go straight through. */
 	bool sync = disk->durable &&
 		    !(block->device.state.features & VIRTIO_FEATURE(VIRTIO_BLK_F_FLUSH));
+	struct block_op op = { .sync = sync, .request = request };
 
-	for (unsigned i = 0; i < disk->file_count && order.length > 0; i++) {
-		if (order.offset >= disk->file_sizes[i]) {
-			order.offset -= disk->file_sizes[i];
-			continue;
-		}
-
-		uint64_t step = MIN(order.length, disk->file_sizes[i] - order.offset);
-		unsigned count =
-			virtq_slice(order.parts, order.part_count, order.start, step, parts);
+	while (block_order_next(disk, &order, &op, parts)) {
 		request->unfinished_ops++;
-		block->device.host->submit(&(struct block_op){ order.verb, disk->first_file + i,
-							       order.offset, step, parts, count,
-							       sync, request });
-		order.start += step;
-		order.length -= step;
-		order.offset = 0;
+		block->device.host->submit(&op);
 	}
 }
 
@@ -147,7 +131,7 @@ violation_t block_complete(struct block_request *request, int64_t result)
 
 static violation_t begin(struct block *block, const struct virtq_chain *chain)
 {
-	struct order order = { 0 };
+	struct block_order order = { 0 };
 	struct iovec status[VIRTQ_MAX_SIZE];
 
 	if (chain->readable_bytes < sizeof(struct virtio_blk_outhdr) || chain->writable_bytes == 0)

@@ -1,7 +1,9 @@
 #include "runtime/vmm/guest_memory.h"
 
-#include <string.h>
+#include "runtime/vmm/guest_once.h"
 
+/*@ assigns *offset;
+    ensures \result ==> *offset < size && *offset + length <= size; */
 static bool locate(uint64_t size, uint64_t address, uint64_t length, uint64_t *offset)
 {
 	uint64_t end = size;
@@ -14,8 +16,15 @@ static bool locate(uint64_t size, uint64_t address, uint64_t length, uint64_t *o
 	return address < end && length <= end - address;
 }
 
-static void mark_dirty(uint64_t *dirty, uint64_t offset, uint64_t length)
+/*@ requires guest_mapped(*memory) && offset < memory->size && offset + length <= memory->size;
+    assigns GUEST_BITMAP(memory); */
+static void mark_dirty(const struct guest_memory *memory, uint64_t offset, uint64_t length)
 {
+	uint64_t *dirty = memory->dirty;
+
+	/*@ loop invariant page * GUEST_PAGE < offset + length + GUEST_PAGE;
+	    loop assigns page, GUEST_BITMAP(memory);
+	    loop variant offset + length - page; */
 	for (uint64_t page = offset / GUEST_PAGE; page * GUEST_PAGE < offset + length; page++)
 		dirty[page / 64] |= UINT64_C(1) << page % 64;
 }
@@ -28,30 +37,28 @@ uint8_t *guest_span(const struct guest_memory *memory, gpa_t address, uint64_t l
 	if (!locate(memory->size, address.value, length, &offset))
 		return NULL;
 	if (access == GUEST_WRITE)
-		mark_dirty(memory->dirty, offset, length);
+		mark_dirty(memory, offset, length);
 	return memory->base + offset;
 }
 
-bool guest_read(const struct guest_memory *memory, gpa_t address, void *to, uint64_t length)
+bool guest_read(const struct guest_memory *memory, gpa_t address, uint8_t *to, uint64_t length)
 {
 	const uint8_t *from = guest_span(memory, address, length, GUEST_READ);
 
 	if (!from)
 		return false;
-	memcpy(to, from, length);
-	/* Keeps the compiler from going back to the guest's bytes in place of the copy. */
-	__asm__ volatile("" : : "r"(to) : "memory");
+	guest_once_copy(to, from, length);
 	return true;
 }
 
-bool guest_write(const struct guest_memory *memory, gpa_t address, const void *from,
+bool guest_write(const struct guest_memory *memory, gpa_t address, const uint8_t *from,
 		 uint64_t length)
 {
 	uint8_t *to = guest_span(memory, address, length, GUEST_WRITE);
 
 	if (!to)
 		return false;
-	memcpy(to, from, length);
+	guest_once_copy(to, from, length);
 	return true;
 }
 
@@ -61,7 +68,7 @@ bool guest_load16(const struct guest_memory *memory, gpa_t address, uint16_t *va
 
 	if (!from || address.value % sizeof *value != 0)
 		return false;
-	*value = __atomic_load_n((const uint16_t *)from, __ATOMIC_SEQ_CST);
+	*value = guest_once_load16(from);
 	return true;
 }
 
@@ -71,6 +78,6 @@ bool guest_store16(const struct guest_memory *memory, gpa_t address, uint16_t va
 
 	if (!to || address.value % sizeof value != 0)
 		return false;
-	__atomic_store_n((uint16_t *)to, value, __ATOMIC_SEQ_CST);
+	guest_once_store16(to, value);
 	return true;
 }

@@ -1,7 +1,9 @@
 #include "runtime/vmm/virtq.h"
 
 #include <linux/virtio_ring.h>
-#include <string.h>
+
+#include "common/little.h"
+#include "runtime/vmm/guest_once.h"
 
 #define BAD_RING "placing a virtqueue where it has no memory"
 
@@ -11,26 +13,43 @@
 #define RING_ENTRIES 4
 
 /* The sum may wrap, which gives one more address for the accessor to judge. */
+/*@ assigns \nothing; */
 static gpa_t at(gpa_t base, uint64_t offset)
 {
 	return (gpa_t){ base.value + offset };
 }
 
+/*@ assigns \nothing; */
 static gpa_t avail_entry(const struct virtq *queue, uint16_t index)
 {
 	return at(queue->avail, RING_ENTRIES + index * sizeof(uint16_t));
 }
 
+/*@ assigns \nothing; */
 static gpa_t used_entry(const struct virtq *queue, uint16_t index)
 {
 	return at(queue->used, RING_ENTRIES + index * sizeof(struct vring_used_elem));
 }
 
+/*@ assigns \nothing;
+    ensures \result ==> 0 < queue->size <= VIRTQ_MAX_SIZE; */
 static bool is_usable(const struct virtq *queue)
 {
 	return queue->ready && queue->size > 0 && queue->size <= VIRTQ_MAX_SIZE;
 }
 
+/*@ requires \valid_read(bytes + (0 .. sizeof(struct vring_desc) - 1)); assigns \nothing; */
+static struct vring_desc decode(const uint8_t *bytes)
+{
+	return (struct vring_desc){ little_load64(bytes), little_load32(bytes + 8),
+				    little_load16(bytes + 12), little_load16(bytes + 14) };
+}
+
+/*@ requires guest_mapped(*memory) && virtq_checked(*chain, *memory);
+    assigns *chain, GUEST_BITMAP(memory);
+    ensures virtq_checked(*chain, *memory);
+    ensures chain->head == \old(chain->head);
+    ensures \result == \null ==> chain->count == \old(chain->count) + 1; */
 static violation_t add_part(struct virtq_chain *chain, const struct guest_memory *memory,
 			    struct vring_desc descriptor)
 {
@@ -58,7 +77,11 @@ static violation_t add_part(struct virtq_chain *chain, const struct guest_memory
 	return NULL;
 }
 
-/* Ends, since each turn adds a part or enters the one indirect table. */
+/*@ requires guest_mapped(*memory) && virtq_checked(*chain, *memory);
+    requires queue->size <= VIRTQ_MAX_SIZE;
+    assigns *chain, GUEST_BITMAP(memory);
+    ensures virtq_checked(*chain, *memory);
+    ensures \result == \null ==> chain->head < VIRTQ_MAX_SIZE; */
 static violation_t walk(const struct virtq *queue, const struct guest_memory *memory,
 			struct virtq_chain *chain)
 {
@@ -66,15 +89,22 @@ static violation_t walk(const struct virtq *queue, const struct guest_memory *me
 	uint32_t table_size = queue->size;
 	uint16_t index = chain->head;
 	bool indirect = false;
+	uint8_t bytes[sizeof(struct vring_desc)];
 
+	/* Ends, since each turn adds a part or enters the one indirect table. */
+	/*@ loop invariant virtq_checked(*chain, *memory);
+	    loop invariant chain->head < VIRTQ_MAX_SIZE ||
+		(index == chain->head && table_size <= VIRTQ_MAX_SIZE);
+	    loop assigns table, table_size, index, indirect, bytes[..], GUEST_BITMAP(memory),
+		*chain;
+	    loop variant VIRTQ_MAX_SIZE - chain->count + (indirect ? 0 : 1); */
 	for (;;) {
-		struct vring_desc descriptor;
-
 		if (index >= table_size)
 			return "a descriptor index beyond its table";
-		if (!guest_read(memory, at(table, index * sizeof descriptor), &descriptor,
-				sizeof descriptor))
+		if (!guest_read(memory, at(table, index * sizeof bytes), bytes, sizeof bytes))
 			return "a descriptor table outside its memory";
+
+		struct vring_desc descriptor = decode(bytes);
 		if (descriptor.flags & VRING_DESC_F_INDIRECT) {
 			if (indirect || descriptor.flags & VRING_DESC_F_NEXT ||
 			    descriptor.len % sizeof descriptor != 0)
@@ -127,10 +157,12 @@ void virtq_take(struct virtq *queue)
 violation_t virtq_return(struct virtq *queue, const struct guest_memory *memory, uint16_t head,
 			 uint32_t written)
 {
-	const struct vring_used_elem entry = { head, written };
+	const uint8_t entry[sizeof(struct vring_used_elem)] = {
+		head, head >> 8, 0, 0, written, written >> 8, written >> 16, written >> 24
+	};
 
 	if (!is_usable(queue) ||
-	    !guest_write(memory, used_entry(queue, queue->next_used % queue->size), &entry,
+	    !guest_write(memory, used_entry(queue, queue->next_used % queue->size), entry,
 			 sizeof entry))
 		return BAD_RING;
 	queue->next_used++;
@@ -149,48 +181,81 @@ bool virtq_announce(struct virtq *queue, const struct guest_memory *memory, bool
 				      : at(queue->avail, RING_FLAGS),
 			  &wish))
 		return false;
-	return event_index ? vring_need_event(wish, queue->next_used, before)
-			   : !(wish & VRING_AVAIL_F_NO_INTERRUPT);
+	if (!event_index)
+		return !(wish & VRING_AVAIL_F_NO_INTERRUPT);
+	/* Whether the entry that it waits for is among the new ones. */
+	return (uint16_t)(queue->next_used - wish - 1) < (uint16_t)(queue->next_used - before);
+}
+
+/* What a part has of `length` bytes from `*start`, which then counts from the next part. */
+/*@ assigns *start;
+    ensures \result.iov_len <= length && \base_addr(\result.iov_base) == \base_addr(base);
+    ensures 0 <= (char *)\result.iov_base - (char *)base <= size - \result.iov_len; */
+static struct iovec cut(void *base, size_t size, uint64_t *start, uint64_t length)
+{
+	uint64_t skipped = *start < size ? *start : size;
+	uint64_t rest = size - skipped;
+
+	*start -= skipped;
+	return (struct iovec){ (char *)base + skipped, rest < length ? rest : length };
 }
 
 unsigned virtq_slice(const struct iovec *parts, unsigned count, uint64_t start, uint64_t length,
 		     struct iovec *out)
 {
 	unsigned used = 0;
+	uint64_t done = 0;
 
-	for (unsigned i = 0; i < count && length > 0; i++) {
-		if (start >= parts[i].iov_len) {
-			start -= parts[i].iov_len;
+	/*@ loop invariant used <= i <= count && 0 <= done <= length;
+	    loop invariant virtq_reachable(parts, count);
+	    loop invariant virtq_reachable(out, used);
+	    loop invariant virtq_at_most(out, used, done);
+	    loop assigns i, used, done, start, out[0 .. count - 1], virtq_starts[..];
+	    loop variant count - i; */
+	for (unsigned i = 0; i < count && done < length; i++) {
+		struct iovec piece =
+			cut(parts[i].iov_base, parts[i].iov_len, &start, length - done);
+
+		if (piece.iov_len == 0)
 			continue;
-		}
-
-		uint64_t rest = parts[i].iov_len - start, step = rest < length ? rest : length;
-		out[used++] = (struct iovec){ (uint8_t *)parts[i].iov_base + start, step };
-		length -= step;
-		start = 0;
+		/*@ ghost virtq_starts[used] = done; */
+		out[used].iov_base = piece.iov_base;
+		out[used].iov_len = piece.iov_len;
+		used++;
+		done += piece.iov_len;
 	}
 	return used;
 }
 
 void virtq_copy_from(const struct virtq_chain *chain, uint64_t start, void *to, size_t length)
 {
-	struct iovec slice[VIRTQ_MAX_SIZE];
-	unsigned count = virtq_slice(chain->parts, chain->readable, start, length, slice);
-	uint8_t *next = to;
+	size_t done = 0;
 
-	for (unsigned i = 0; i < count; next += slice[i++].iov_len)
-		memcpy(next, slice[i].iov_base, slice[i].iov_len);
-	/* As in guest_read. */
-	__asm__ volatile("" : : "r"(to) : "memory");
+	/*@ loop invariant i <= chain->readable && done <= length;
+	    loop assigns i, done, start, ((uint8_t *)to)[0 .. length - 1];
+	    loop variant chain->readable - i; */
+	for (unsigned i = 0; i < chain->readable && done < length; i++) {
+		struct iovec piece = cut(chain->parts[i].iov_base, chain->parts[i].iov_len, &start,
+					 length - done);
+
+		guest_once_copy((uint8_t *)to + done, piece.iov_base, piece.iov_len);
+		done += piece.iov_len;
+	}
 }
 
 void virtq_copy_to(const struct virtq_chain *chain, const void *from, size_t length)
 {
-	struct iovec slice[VIRTQ_MAX_SIZE];
-	unsigned count = virtq_slice(chain->parts + chain->readable, chain->count - chain->readable,
-				     0, length, slice);
-	const uint8_t *next = from;
+	uint64_t start = 0;
+	size_t done = 0;
 
-	for (unsigned i = 0; i < count; next += slice[i++].iov_len)
-		memcpy(slice[i].iov_base, next, slice[i].iov_len);
+	/*@ loop invariant done <= length;
+	    loop assigns i, done, start, GUEST_BYTES(&virtq_memory);
+	    loop variant chain->count - i; */
+	for (unsigned i = chain->readable; i < chain->count && done < length; i++) {
+		struct iovec piece = cut(chain->parts[i].iov_base, chain->parts[i].iov_len, &start,
+					 length - done);
+
+		guest_once_copy(piece.iov_base, (const uint8_t *)from + done, piece.iov_len);
+		done += piece.iov_len;
+	}
 }

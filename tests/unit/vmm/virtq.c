@@ -55,7 +55,8 @@ TEST(only_what_may_be_written_is_dirty)
 
 	rig.dirty[0] = 0;
 	assert_non_null(guest_span(&rig.host.memory, (gpa_t){ 0 }, RIG_MEMORY, GUEST_READ));
-	assert_true(guest_write(&rig.host.memory, (gpa_t){ 3 * GUEST_PAGE - 1 }, "ab", 2));
+	assert_true(guest_write(&rig.host.memory, (gpa_t){ 3 * GUEST_PAGE - 1 },
+				(const uint8_t *)"ab", 2));
 	assert_true(guest_store16(&rig.host.memory, (gpa_t){ 10 * GUEST_PAGE - 2 }, 1));
 	assert_int_equal(rig.dirty[0], 1 << 2 | 1 << 3 | 1 << 9);
 	assert_false(guest_load16(&rig.host.memory, (gpa_t){ 1 }, &value));
