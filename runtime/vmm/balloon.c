@@ -8,6 +8,9 @@
 
 static violation_t release(const struct virtio_host *host, const struct virtq_chain *chain)
 {
+	/* Releasing a page changes it. */
+	if (chain->readable > 0)
+		return "reporting free pages in a buffer that may only be read";
 	for (unsigned i = 0; i < chain->count; i++) {
 		struct iovec part = chain->parts[i];
 

@@ -118,7 +118,7 @@ void state_load(const struct monitor_config *config)
 	devices_load(&part.board);
 	for (unsigned i = 0; i < config->vcpus; i++) {
 		receive_part(&part.vcpu, sizeof part.vcpu);
-		x86_load_vcpu(vcpu_fd(i), i == 0, &part.vcpu);
+		x86_load_vcpu(vcpu_fd(i), vcpu_fd(0), &part.vcpu);
 	}
 	receive_part(&part.vm, sizeof part.vm);
 	x86_load_vm(vm.fd, &part.vm);

@@ -63,6 +63,9 @@ static void handle_exit(struct kvm_run *run)
 		if (run->internal.suberror == KVM_INTERNAL_ERROR_EMULATION)
 			quit_on_violation("an instruction that KVM cannot emulate");
 		quit("KVM gave up on the guest, with internal error %u", run->internal.suberror);
+	case KVM_EXIT_NOTIFY:
+		quit_on_violation("stalling a CPU");
+		break;
 	case KVM_EXIT_FAIL_ENTRY:
 		quit("the CPU refused to enter the guest, with reason %#llx",
 		     run->fail_entry.hardware_entry_failure_reason);

@@ -54,6 +54,7 @@ struct x86_vm_state {
 };
 
 void x86_save_vcpu(int vcpu, struct x86_vcpu_state *state);
-void x86_load_vcpu(int vcpu, bool first, const struct x86_vcpu_state *state);
+/* `first` is the vCPU that is loaded before the others. */
+void x86_load_vcpu(int vcpu, int first, const struct x86_vcpu_state *state);
 void x86_save_vm(int vm_fd, struct x86_vm_state *state);
 void x86_load_vm(int vm_fd, const struct x86_vm_state *state);

@@ -15,7 +15,8 @@
 #define HIGH_MEMORY 0x100000
 #define LOCAL_APIC 0xfee00000
 #define IO_APIC 0xfec00000
-/* Three pages in the hole, which Intel's CPUs need to run a guest in real mode. */
+/* One page and three in the hole, which Intel's CPUs need to run a guest without paging. */
+#define IDENTITY_MAP 0xfffbc000UL
 #define REAL_MODE_TSS 0xfffbd000UL
 
 #define PVH_MAGIC 0x336ec578
@@ -67,6 +68,8 @@ void x86_prepare_vm(int vm_fd)
 {
 	const struct kvm_enable_cap no_counters = { KVM_CAP_PMU_CAPABILITY,
 						    .args = { KVM_PMU_CAP_DISABLE } };
+	const struct kvm_enable_cap no_stalls = { KVM_CAP_X86_NOTIFY_VMEXIT,
+						  .args = { KVM_X86_NOTIFY_VMEXIT_ENABLED } };
 
 	/* Without a PIT, the deadline timer is the only one. */
 	if (ioctl(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_TSC_DEADLINE_TIMER) <= 0)
@@ -74,6 +77,12 @@ void x86_prepare_vm(int vm_fd)
 	/* Before Linux 5.18 this is missing, and an AMD guest keeps its four oldest counters. */
 	if (ioctl(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_PMU_CAPABILITY) > 0)
 		must(ioctl(vm_fd, KVM_ENABLE_CAP, &no_counters), "hide the performance counters");
+	/* Newer Intel CPUs can leave a guest that keeps a core from ever taking an interrupt. */
+	if (ioctl(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_X86_NOTIFY_VMEXIT) > 0)
+		must(ioctl(vm_fd, KVM_ENABLE_CAP, &no_stalls),
+		     "keep the guest from stalling a CPU");
+	must(ioctl(vm_fd, KVM_SET_IDENTITY_MAP_ADDR, &(uint64_t){ IDENTITY_MAP }),
+	     "place the identity map");
 	must(ioctl(vm_fd, KVM_SET_TSS_ADDR, REAL_MODE_TSS), "place the task state segment");
 	must(ioctl(vm_fd, KVM_CREATE_IRQCHIP, 0), "create the interrupt controller");
 }

@@ -10,7 +10,7 @@
 /* Closer than this, two measurements of one counter's frequency agree. KVM has the same slack. */
 #define TSC_TOLERANCE_PPM 250
 
-/* All that a guest can change, given its CPUID. EFER and the bases are in struct kvm_sregs. */
+/* Those of the features that its CPUID shows. EFER and the bases are in struct kvm_sregs. */
 static const uint32_t saved_msrs[] = {
 	MSR_TSC,
 	0x3b,       /* TSC_ADJUST */
@@ -71,8 +71,12 @@ void x86_save_vcpu(int vcpu, struct x86_vcpu_state *state)
 	GET(vcpu, REGS, &state->regs);
 	GET(vcpu, XSAVE, state->xsave);
 	GET(vcpu, XCRS, &state->xcrs);
-	GET(vcpu, LAPIC, &state->lapic);
+	/*
+	 * On Intel, older kernels move a timer that falls due during any call from its deadline
+	 * register to the APIC's requests. In this order it may be seen twice, but is never missed.
+	 */
 	save_msrs(vcpu, state);
+	GET(vcpu, LAPIC, &state->lapic);
 	GET(vcpu, VCPU_EVENTS, &state->events);
 	/* After the events, whose reading delivers a pending exception's CR2 or DR6. */
 	GET(vcpu, SREGS, &state->sregs);
@@ -88,8 +92,21 @@ static bool is_saved_msr(uint32_t index)
 	return false;
 }
 
+/*
+ * KVM takes a value within a second of the last one as a wish to keep two vCPUs in step. On a busy
+ * host, the values that were saved can be further apart than that, so the rest follow the first.
+ */
+static uint64_t read_counter(int first)
+{
+	struct msr_batch batch = { 1, .entries = { { MSR_TSC } } };
+
+	if (GET(first, MSRS, &batch) != 1)
+		quit("cannot read a vCPU's time stamp counter");
+	return batch.entries->data;
+}
+
 /* KVM reads some absent registers as zero, and refuses to set them even to that. */
-static void load_msrs(int vcpu, const struct x86_vcpu_state *state)
+static void load_msrs(int vcpu, int first, const struct x86_vcpu_state *state)
 {
 	for (uint32_t i = 0; i < state->msr_count; i++)
 		if (i >= X86_MAX_MSRS || !is_saved_msr(state->msrs[i].index))
@@ -98,6 +115,8 @@ static void load_msrs(int vcpu, const struct x86_vcpu_state *state)
 		struct msr_batch batch = { state->msr_count - next };
 
 		memcpy(batch.entries, state->msrs + next, batch.count * sizeof *batch.entries);
+		if (vcpu != first && batch.entries->index == MSR_TSC)
+			batch.entries->data = read_counter(first);
 		next += SET(vcpu, MSRS, &batch);
 		if (next < state->msr_count && state->msrs[next].data != 0)
 			quit("this CPU refuses the snapshot's register %#x",
@@ -112,17 +131,14 @@ static void prepare_counter(int vcpu, bool first, const struct x86_vcpu_state *s
 
 	if (MAX(khz, state->tsc_khz) - MIN(khz, state->tsc_khz) > khz * TSC_TOLERANCE_PPM / 1000000)
 		quit("the snapshot is from a CPU with another clock rate");
-	/*
-	 * KVM takes a value within a second of the last one as a wish to keep two vCPUs in step.
-	 * The other vCPUs rely on that. Before Linux 6.7 the first would be put in step with zero.
-	 */
+	/* Before Linux 6.7, the first of a young guest's would be put in step with zero. */
 	if (first)
 		SET(vcpu, MSRS, &far);
 }
 
-void x86_load_vcpu(int vcpu, bool first, const struct x86_vcpu_state *state)
+void x86_load_vcpu(int vcpu, int first, const struct x86_vcpu_state *state)
 {
-	prepare_counter(vcpu, first, state);
+	prepare_counter(vcpu, vcpu == first, state);
 	/* These cancel a pending exception, so they go before the events. */
 	SET(vcpu, REGS, &state->regs);
 	/* These hold the APIC's base and mode, by which its registers are read. */
@@ -134,7 +150,7 @@ void x86_load_vcpu(int vcpu, bool first, const struct x86_vcpu_state *state)
 	SET(vcpu, MP_STATE, &state->mp);
 	/* A deadline is ignored unless the APIC's timer is already in that mode. */
 	SET(vcpu, LAPIC, &state->lapic);
-	load_msrs(vcpu, state);
+	load_msrs(vcpu, first, state);
 	SET(vcpu, VCPU_EVENTS, &state->events);
 }
 

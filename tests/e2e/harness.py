@@ -24,6 +24,7 @@ Process = subprocess.Popen[bytes]
 PATIENCE = 120  # seconds; only a hang takes this long
 MIB = 1 << 20
 NOBODY = 65534
+SETTINGS: dict[Path, bytes] = {}  # as `setup` first wrote them, for each build
 
 
 def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
@@ -121,10 +122,18 @@ class Node:
             self.env["HOME"] = str(self.scratch)
             for folder in (self.scratch, self.reports):
                 os.chown(folder, uid, uid)
-        self.ok("setup", "--allow-emulation",
-                "--backend", os.environ.get("SANDBOXD_BACKEND", "auto"))
+        self.set_up()
         if self.shares_templates:
             template_cache.borrow(self.home)
+
+    def set_up(self) -> None:
+        """With KVM, `setup` boots a guest to try it, and once is enough."""
+        settings = self.home / "settings.json"
+        known = self.uid is None and self.build in SETTINGS
+        self.ok("setup", "--allow-emulation",
+                "--backend", "qemu" if known else os.environ.get("SANDBOXD_BACKEND", "auto"))
+        if self.uid is None:
+            settings.write_bytes(SETTINGS.setdefault(self.build, settings.read_bytes()))
 
     def spawn(self, *command: Word, **options: Any) -> Process:
         """Starts any program in this node's environment, with pipes for its streams."""

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shlex
 import shutil
 import subprocess
 from contextlib import closing
@@ -11,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from archives import BUILD
 from bundles import OURS, Container
 from harness import Node
-from machines import LIBRARY, has_kvm, run_shell
-from roots import REPOSITORY
+from lab import suite
+from machines import LIBRARY, has_kvm
 
 # Between them, these use every device: tasks, exec, terminals, disks, mounts, flows and engines.
 WIDE = ["test_run", "test_lifecycle", "test_volumes", "test_copy", "test_jail", "test_mounts",
@@ -53,16 +50,8 @@ def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root:
 
 @pytest.mark.slow
 @pytest.mark.plain
-@pytest.mark.timeout(3600)
-@pytest.mark.skipif("SANDBOXD_BACKEND" in os.environ, reason="this is the inner run")
+@pytest.mark.timeout(0)
+@pytest.mark.skipif(has_kvm(), reason="this host has KVM, so tests/hardware runs them")
 @pytest.mark.parametrize("backend", ["native", "qemu"])
-@pytest.mark.parametrize("module", WIDE)
-def test_the_same_tests_pass_with_kvm(backend: str, module: str) -> None:
-    output = run_shell(f"""
-        section tests
-        cd {shlex.quote(str(REPOSITORY))}
-        SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend} \
-            /usr/bin/python3 -m pytest -q -p no:cacheprovider --color=no \
-            -m 'not slow' -k 'not trial_passes' tests/e2e/{module}.py
-    """, needs_kvm=True, seconds=3500)["tests"]
-    assert re.search(r"^\d+ passed", output, re.M), output
+def test_the_same_tests_pass_with_kvm(backend: str) -> None:
+    suite.run(backend, [f"tests/e2e/{module}.py" for module in WIDE])

@@ -50,5 +50,6 @@ fuzz_target(guest
     ${PROJECT_SOURCE_DIR}/runtime/shim/net/wish.c
   PROGRAMS sandbox-http LINK files resolv)
 fuzz_target(remote SOURCES remote.c remote_layers.c PROGRAMS sandbox-image sandbox-http)
-fuzz_target(user SOURCES user.c user_words.c PROGRAMS sandbox-runtime LINK chain files)
+fuzz_target(user SOURCES user.c user_api.c user_words.c ${PROJECT_SOURCE_DIR}/daemon/api/query.c
+  PROGRAMS sandbox-runtime LINK chain files)
 fuzz_target(stored SOURCES stored.c PROGRAMS sandboxctl LINK backend chain files)

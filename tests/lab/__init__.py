@@ -64,10 +64,12 @@ def machine(script: str, folder: Path) -> list[str | Path]:
     initrd.write_bytes(subprocess.check_output("find . | cpio --quiet -o -H newc",
                                                shell=True, cwd=root))
     return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
-            "-machine", "q35", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048",
+            "-machine", "q35", "-accel", "tcg", "-smp", "1", "-m", "2048",
+            # The emulator is slow at the string instructions that erms, fsrm and rep_good select.
+            "-cpu", "max,-erms,-fsrm,-mpx,-la57",
             "-kernel", kernel() / "vmlinuz", "-initrd", initrd,
             # On a busy host, the kernel's test of its timer can fail, and that is a panic.
-            "-append", "console=ttyS0 quiet panic=-1 no_timer_check",
+            "-append", "console=ttyS0 quiet panic=-1 no_timer_check clearcpuid=rep_good",
             "-serial", "stdio", "-serial", f"file:{output}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
             "multidevs=remap"]

@@ -263,6 +263,13 @@ TEST(only_whole_free_pages_are_released)
 	assert_violation(rig_serve(), "part of a page");
 }
 
+TEST(pages_that_may_only_be_read_are_not_released)
+{
+	OFFER(LAYOUT_BALLOON, BALLOON_REPORTS, OUT(0, 4096));
+	assert_violation(rig_serve(), "only be read");
+	assert_int_equal(rig.released, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -280,6 +287,7 @@ int main(void)
 		RIG_TEST(a_closed_socket_holds_nothing_up),
 		RIG_TEST(malformed_console_buffers_are_violations),
 		RIG_TEST(only_whole_free_pages_are_released),
+		RIG_TEST(pages_that_may_only_be_read_are_not_released),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -107,6 +107,7 @@ static inline void rig_release(void *pages, size_t size)
 {
 	REQUIRE(rig_holds(pages, size) && (uintptr_t)pages % GUEST_PAGE == 0 &&
 		size % GUEST_PAGE == 0);
+	memset(pages, 0, size);
 	rig.released += size;
 }
 
