@@ -38,6 +38,9 @@ extern const struct command command_grant, command_revoke, command_volume_ls, co
 extern const struct command command_policy_check, command_policy_explain, command_policy_suggest;
 extern const struct command command_audit_show, command_audit_follow, command_audit_verify,
 	command_audit_head, command_audit_key, command_audit_export;
+extern const struct command command_checkpoint, command_rollback, command_fork,
+	command_checkpoint_ls, command_checkpoint_rm, command_checkpoint_export,
+	command_checkpoint_import;
 extern const struct command command_stats, command_update, command_renew, command_metrics;
 extern const struct command command_setup, command_doctor, command_tcb, command_shutdown;
 
@@ -58,3 +61,5 @@ int command_list(const struct options *options, const char *collection, const ch
 		 void (*add_row)(struct table *table, json_object *item), struct error *err);
 /* DELETEs each argument, going on after a failure. */
 int command_remove_each(const struct options *options, const char *collection, const char *suffix);
+/* Of a sandbox that has been started again: says which secrets it needs to be given again. */
+int command_note_lost_secrets(json_object *sandbox, struct error *err);

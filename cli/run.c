@@ -1,6 +1,7 @@
 /* The commands that start a process: run, create and exec. */
 #include "cli/ceilings.h"
 #include "cli/changes.h"
+#include "cli/checkpoints.h"
 #include "cli/command.h"
 #include "cli/pull.h"
 #include "cli/request.h"
@@ -21,6 +22,8 @@ static int report_exit(json_object *exit, struct error *err)
 		show_note("the task failed with its disk full; give it more with --disk");
 	else if (streq(cause, "timeout"))
 		show_note("the sandbox reached its --timeout");
+	else if (streq(cause, "rollback"))
+		show_note("the sandbox was rolled back");
 	return (int)json_get_int(exit, "code", EXIT_OURS);
 }
 
@@ -141,18 +144,26 @@ static int exec(const struct options *options, struct error *err)
 	autojson json_object *process = NULL;
 
 	if (request_process(options, options->args + 1 + streq(options->args[1], "--"), &process,
-			    err) < 0)
+			    err) < 0 ||
+	    (options_has(options, "checkpoint") &&
+	     checkpoints_before_exec(options->args[0], err) < 0))
 		return -err->code;
 	return run_attached(path, process, options, err);
 }
+
+static const struct option_spec exec_options[] = {
+	{ "checkpoint", 0, NULL, "Take a checkpoint first, and say its tag" },
+	{ NULL },
+};
 
 const struct command command_exec = {
 	.name = "exec",
 	.arguments = "NAME COMMAND...",
 	.summary = "Run a command in a sandbox that is up",
 	.examples = "  sandboxctl exec dev ls /\n"
+		    "  sandboxctl exec --checkpoint dev sh upgrade.sh\n"
 		    "  sandboxctl exec -it dev sh\n",
-	.options = { stdio_options, process_options },
+	.options = { stdio_options, process_options, exec_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 2,
 	.most_args = MANY,

@@ -180,6 +180,22 @@ const struct command command_stop = {
 	.run = stop,
 };
 
+int command_note_lost_secrets(json_object *sandbox, struct error *err)
+{
+	JSON_FOREACH(entry, json_get(sandbox, "lost_secrets")) {
+		autogrant struct grant lost = { 0 };
+
+		if (grant_from_json(entry.value, &(struct path_context){ 0 }, &lost, err) < 0)
+			return -err->code;
+
+		autofree char *flags = grant_to_flags(&lost);
+		show_note(
+			"the secret %s was lost at the stop; give it again: sandboxctl grant %s %s",
+			lost.name, json_get_string(sandbox, "name", ""), flags);
+	}
+	return 0;
+}
+
 static int start(const struct options *options, struct error *err)
 {
 	autofree char *suffix = ceilings_launch_path("/start", options);
@@ -190,18 +206,7 @@ static int start(const struct options *options, struct error *err)
 		return -err->code;
 	JSON_FOREACH(grant, json_get(sandbox, "grants"))
 		show_published(grant.value);
-	JSON_FOREACH(entry, json_get(sandbox, "lost_secrets")) {
-		autogrant struct grant lost = { 0 };
-
-		if (grant_from_json(entry.value, &(struct path_context){ 0 }, &lost, err) < 0)
-			return -err->code;
-
-		autofree char *flags = grant_to_flags(&lost);
-		show_note(
-			"the secret %s was lost at the stop; give it again: sandboxctl grant %s %s",
-			lost.name, options->args[0], flags);
-	}
-	return EXIT_SUCCESS;
+	return command_note_lost_secrets(sandbox, err);
 }
 
 const struct command command_start = {

@@ -190,6 +190,16 @@ static char *tell_flow(json_object *host, json_object *guest UNUSED)
 	return buf_take_text(&story);
 }
 
+static char *tell_checkpoint(json_object *host, json_object *guest UNUSED)
+{
+	json_object *checkpoint = json_get(host, "checkpoint");
+	const char *destination = json_get_string(host, "destination", NULL);
+
+	return xasprintf("%s (%s)%s%s", json_get_string(checkpoint, "tag", "for a fork"),
+			 units_size(json_get_int(checkpoint, "size", 0)).text,
+			 destination ? " to " : "", destination ?: "");
+}
+
 static const struct {
 	const char *kind;
 	char *(*tell)(json_object *host, json_object *guest);
@@ -212,6 +222,10 @@ static const struct {
 	{ "http.failed", tell_refusal },
 	{ "apply", tell_path },
 	{ "undo", tell_path },
+	{ "checkpoint", tell_checkpoint },
+	{ "checkpoint.remove", tell_checkpoint },
+	{ "checkpoint.export", tell_checkpoint },
+	{ "rollback", tell_checkpoint },
 	{ "stop", tell_nothing },
 	{ "signal", tell_signal },
 	{ "exit", tell_exit },

@@ -21,6 +21,14 @@ enum handover_fd {
 	HANDOVER_FIRST_DISK,
 };
 
+/* The descriptors of "checkpoint". */
+enum handover_part {
+	HANDOVER_MEMORY,
+	HANDOVER_DISK,
+	HANDOVER_STATE,
+	HANDOVER_PARTS,
+};
+
 /* Of the JSON files below. */
 #define HANDOVER_VERSION 1
 

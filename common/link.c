@@ -72,6 +72,11 @@ static struct link_stream *find_stream(struct link *link, uint32_t id)
 	return stream;
 }
 
+bool link_has_stream(struct link *link, uint32_t id)
+{
+	return find_stream(link, id) != NULL;
+}
+
 /* Tops the peer's allowance up, in steps large enough that credit costs few frames. */
 static void give_credit(struct link_stream *stream)
 {
@@ -152,6 +157,28 @@ void link_stream_close(struct link_stream *stream)
 	LIST_REMOVE(stream, bucket);
 	TAILQ_REMOVE(&stream->link->turns, stream, turn);
 	stream->link = NULL;
+}
+
+static void resynchronise(struct link_stream *stream)
+{
+	if (!wire_stream_lasts(stream->id)) {
+		lose_peer(stream);
+		stream->id = 0;
+		return;
+	}
+	stream->credit = stream->allowance = 0;
+	give_credit(stream);
+	if (!(stream->directions & LINK_SEND))
+		link_send(stream->link, WIRE_END, stream->id, NULL, 0);
+}
+
+void link_resynchronise(struct link *link)
+{
+	struct link_stream *stream;
+
+	for (size_t i = 0; i < ARRAY_LEN(link->buckets); i++)
+		LIST_FOREACH(stream, &link->buckets[i], bucket)
+			resynchronise(stream);
 }
 
 /* Returns how many of the bytes were written. */
@@ -318,9 +345,25 @@ static const char *receive_control(struct link_stream *stream, uint16_t type, co
 	return NULL;
 }
 
+/* Returns whether the input now starts with a frame. */
+static bool skip_to_mark(struct link *link)
+{
+	struct buf *in = &link->in, *mark = &link->awaited;
+	const char *found = memmem(in->data, in->length, mark->data, mark->length);
+
+	buf_drop(in,
+		 found ? (size_t)(found - in->data) : in->length - MIN(in->length, mark->length));
+	if (found)
+		buf_free(mark);
+	return found != NULL;
+}
+
 static const char *receive_frames(struct link *link)
 {
 	const char *violation = NULL;
+
+	if (link->awaited.length > 0 && !skip_to_mark(link))
+		return NULL;
 
 	while (!violation && link->watch.active) {
 		struct frame frame = frame_decode(&link->data, (const uint8_t *)link->in.data,
@@ -411,7 +454,7 @@ static ssize_t write_some(struct link *link)
 	return count;
 }
 
-static void flush(struct link *link)
+void link_flush(struct link *link)
 {
 	while (link->watch.active && !link_idle(link) && !link->out_blocked) {
 		ssize_t count = write_some(link);
@@ -443,7 +486,7 @@ static void pump(struct timer *timer)
 
 	while (has_turn(link))
 		take_turn(TAILQ_FIRST(&link->turns));
-	flush(link);
+	link_flush(link);
 	if (has_turn(link))
 		schedule(link);
 	else
@@ -452,13 +495,34 @@ static void pump(struct timer *timer)
 
 int link_open(struct link *link, int fd)
 {
-	TAILQ_INIT(&link->turns);
+	if (TAILQ_EMPTY(&link->turns))
+		TAILQ_INIT(&link->turns);
 
 	int result =
 		file_set_blocking(fd, false) ?: loop_watch(&link->watch, fd, EPOLLIN, on_ready);
 	if (result < 0)
 		close(fd);
 	return result;
+}
+
+int link_reopen(struct link *link, int fd, const struct buf *unsent)
+{
+	loop_close(&link->watch);
+	buf_free(&link->in);
+	buf_free(&link->out);
+	buf_add(&link->out, unsent->data, unsent->length);
+	link->data.length = 0;
+	link->out_blocked = false;
+	return link_open(link, fd);
+}
+
+void link_await_mark(struct link *link, const uint8_t mark[WIRE_MARK_SIZE])
+{
+	const struct wire_header header = { WIRE_SYNCED, link->epoch, 0, WIRE_MARK_SIZE };
+
+	buf_free(&link->awaited);
+	buf_add(&link->awaited, &header, sizeof header);
+	buf_add(&link->awaited, mark, WIRE_MARK_SIZE);
 }
 
 int link_enable_splicing(struct link *link)

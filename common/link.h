@@ -67,6 +67,7 @@ struct link {
 	struct timer lull;            /* active while spliced frames keep coming */
 	size_t staged, before_staged; /* bytes in that pipe, and the bytes of `out` that go first */
 	struct wire_header data; /* the WIRE_DATA frame being received; `length` is what remains */
+	struct buf awaited;      /* a frame before which all is skipped */
 	LIST_HEAD(link_bucket, link_stream) buckets[64];
 	TAILQ_HEAD(link_turns, link_stream) turns;
 };
@@ -80,6 +81,21 @@ void link_close(struct link *link, const char *violation);
 void link_send(struct link *link, enum wire_type type, uint32_t id, const void *body, size_t size);
 /* Whether everything that was sent has been written. */
 bool link_idle(const struct link *link);
+/* Writes what the descriptor takes now, without waiting for the loop. */
+void link_flush(struct link *link);
+
+/*
+ * The host's side of a restore. The link starts afresh on another descriptor, which it takes over,
+ * with `unsent` as its first bytes. Its streams stay.
+ */
+int link_reopen(struct link *link, int fd, const struct buf *unsent);
+/* Skips what the guest sends until a WIRE_SYNCED of this epoch with this mark. */
+void link_await_mark(struct link *link, const uint8_t mark[WIRE_MARK_SIZE]);
+/*
+ * Either side, at the start of an epoch. The streams that last (wire.h) begin again with no credit.
+ * The others are cut, without a word to the peer, and their ids are free again.
+ */
+void link_resynchronise(struct link *link);
 
 /*
  * Both ends open a stream in response to the same message. Frames for a stream that is not open are
@@ -87,6 +103,7 @@ bool link_idle(const struct link *link);
  */
 void link_stream_open(struct link *link, struct link_stream *stream, uint32_t id,
 		      unsigned directions, uint32_t window, const struct link_stream_ops *ops);
+bool link_has_stream(struct link *link, uint32_t id);
 /* Says that `read` (LINK_SEND) or `write` (LINK_RECEIVE) is worth another try. */
 void link_stream_wake(struct link_stream *stream, unsigned directions);
 /* Ends both directions at once; `done` follows from the loop. */

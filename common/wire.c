@@ -17,6 +17,7 @@ static const struct {
 	[WIRE_CREATED] = { WIRE_GUEST, EXACTLY(struct wire_created) },
 	[WIRE_EXITED] = { WIRE_GUEST, EXACTLY(struct wire_exited) },
 	[WIRE_MOUNTED] = { WIRE_GUEST, EXACTLY(uint32_t) },
+	[WIRE_SYNCED] = { WIRE_GUEST, WIRE_MARK_SIZE, WIRE_MARK_SIZE },
 	[WIRE_SYNC] = { WIRE_HOST, EXACTLY(struct wire_sync) },
 	[WIRE_REQUEST] = { WIRE_HOST, 1, WIRE_MAX_PAYLOAD },
 	[WIRE_CREATE] = { WIRE_HOST },

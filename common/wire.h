@@ -45,7 +45,7 @@ enum wire_type {
 	WIRE_FLOW_OUT,  /* struct wire_flow */
 
 	/* From the host. */
-	WIRE_SYNC,    /* struct wire_sync: starts an epoch */
+	WIRE_SYNC,    /* struct wire_sync: starts an epoch, or within one sets the clock */
 	WIRE_REQUEST, /* the next part of the request for a process: wire_field records */
 	WIRE_CREATE,  /* the request is whole */
 	WIRE_START,
@@ -69,6 +69,8 @@ enum wire_type {
 	/* From the host, for a portable checkpoint: see wire_portable.h. */
 	WIRE_DUMP,
 	WIRE_RESTORE, /* uint32_t: WIRE_PERSISTENT or 0 */
+
+	WIRE_SYNCED, /* from the guest, after a restore: the mark of the WIRE_SYNC */
 
 	WIRE_TYPE_COUNT,
 };
@@ -94,9 +96,22 @@ static inline uint32_t wire_stdio_stream(uint32_t process, int fd)
 	return process * 4 + fd;
 }
 
+/* A checkpoint keeps only these open. The others belonged to a client or a connection. */
+static inline bool wire_stream_lasts(uint32_t id)
+{
+	return id / 4 == WIRE_MAIN_PROCESS || (id >= WIRE_FIRST_SHARE && id <= WIRE_LAST_SHARE);
+}
+
+#define WIRE_MARK_SIZE 16
+
+/*
+ * An epoch after the first follows a restore, which may have cut a frame of the guest's in two. So
+ * the host skips all that comes before the WIRE_SYNCED frame that repeats this random mark.
+ */
 struct wire_sync {
 	int64_t seconds, nanoseconds;
 	uint8_t seed[64];
+	uint8_t mark[WIRE_MARK_SIZE];
 };
 
 /* The host words the error itself, from the step, the item within it and the errno. */

@@ -7,6 +7,9 @@ sandboxd_program(sandboxd
     api/audit.c
     api/background.c api/create.c api/events.c api/exec.c api/files.c api/fleet.c api/half_close.c
     api/outflow.c api/query.c sandbox/call.c
+    api/checkpoints.c
+    checkpoint/archive.c checkpoint/cipher.c checkpoint/files.c checkpoint/offspring.c
+    checkpoint/restore.c checkpoint/retain.c checkpoint/take.c checkpoint/task.c checkpoint/tree.c
     image/build.c image/commands.c image/fetch.c image/guest.c image/job.c image/pull.c
     sandbox/disk.c sandbox/end.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c

@@ -103,6 +103,16 @@ int node_load(struct node_policy **node, struct error *err)
 	return 0;
 }
 
+int node_load_checkpoints(struct node_checkpoints *limits, struct error *err)
+{
+	autonode struct node_policy *node = NULL;
+
+	if (node_load(&node, err) < 0)
+		return -err->code;
+	*limits = *node_policy_checkpoints(node);
+	return 0;
+}
+
 int node_load_start(struct node_start *start, struct error *err)
 {
 	autonode struct node_policy *node = NULL;

@@ -7,6 +7,7 @@
 path_resolver node_resolve;
 
 int node_load(struct node_policy **node, struct error *err);
+int node_load_checkpoints(struct node_checkpoints *limits, struct error *err);
 int node_load_start(struct node_start *start, struct error *err);
 /* policy_check, with the node's part of the request filled in. */
 int node_check_file(const struct policy_check_request *request, json_object **out,

@@ -4,7 +4,7 @@ sandboxd_library(policy
     grant_allow.c
     grant_index.c grant_mount.c grant_publish.c grant_secret.c grant_set.c hostname.c launch.c
     node.c node_network.c path.c preset.c protect.c secret_value.c suggest.c suggest_network.c
-    node_images.c node_start.c url_path.c
+    node_checkpoints.c node_images.c node_start.c url_path.c
   LINK common)
 
 # The unit tests keep the schemas and the manual in step with the code.

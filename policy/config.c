@@ -205,3 +205,18 @@ int config_get_list(json_object *object, const char *key, json_object **list, st
 	error_hint(err, "put it in square brackets: \"%s\": [%.200s]", key, json_text(*list));
 	return config_blame_key(object, key, err);
 }
+
+int config_read_count(json_object *section, const char *key, int least, int most, uint64_t *count,
+		      struct error *err)
+{
+	int64_t number = json_get_int(section, key, (int64_t)*count);
+
+	if (number >= least && number <= most) {
+		*count = number;
+		return 0;
+	}
+	error_set(err, EINVAL, "%lld is not from %d to %d", (long long)number, least, most);
+	if (least == 0)
+		error_hint(err, "0 means none");
+	return config_blame_key(section, key, err);
+}

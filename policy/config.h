@@ -42,3 +42,6 @@ void config_set_line(json_object *container, size_t line);
 void config_set_member_line(json_object *container, const char *key, size_t line);
 /* Reads the quoted string at *cursor, and moves past it. */
 int config_read_string(const char **cursor, struct buf *out, struct error *err);
+/* Leaves `count` alone if the key is missing. */
+int config_read_count(json_object *section, const char *key, int least, int most, uint64_t *count,
+		      struct error *err);

@@ -8,10 +8,19 @@
 #include "policy/rules.h"
 
 const struct json_key node_keys[] = {
-	{ "$schema", JSON_STRING },         { "version", JSON_ANY },   { "defaults", JSON_OBJECT },
-	{ "maximum", JSON_OBJECT },         { "paths", JSON_OBJECT },  { "network", JSON_OBJECT },
-	{ "max_grant_lifetime", JSON_ANY }, { "images", JSON_OBJECT }, { "engines", JSON_OBJECT },
-	{ "capacity", JSON_OBJECT },        { "start", JSON_OBJECT },  { NULL },
+	{ "$schema", JSON_STRING },
+	{ "version", JSON_ANY },
+	{ "defaults", JSON_OBJECT },
+	{ "maximum", JSON_OBJECT },
+	{ "paths", JSON_OBJECT },
+	{ "network", JSON_OBJECT },
+	{ "max_grant_lifetime", JSON_ANY },
+	{ "images", JSON_OBJECT },
+	{ "engines", JSON_OBJECT },
+	{ "capacity", JSON_OBJECT },
+	{ "start", JSON_OBJECT },
+	{ "checkpoints", JSON_OBJECT },
+	{ NULL },
 };
 
 const struct json_key node_ceiling_keys[] = { CEILING_KEYS, { NULL } };
@@ -235,6 +244,8 @@ int node_policy_from_json(json_object *object, const struct node_facts *facts,
 	    node_network_from_json(json_get(object, "network"), &node->network, err) < 0 ||
 	    engine_terms_from_json(json_get(object, "engines"), &node->engines, err) < 0 ||
 	    node_images_from_json(json_get(object, "images"), &node->images, err) < 0 ||
+	    node_checkpoints_from_json(json_get(object, "checkpoints"), &node->checkpoints, err) <
+		    0 ||
 	    node_start_from_json(json_get(object, "start"), &node->start, err) < 0 ||
 	    quantity_from_json(&quantity_duration, object, "max_grant_lifetime",
 			       &node->max_lifetime_ms, err) < 0)
@@ -303,6 +314,7 @@ json_object *node_policy_to_json(const struct node_policy *node)
 	json_set(object, "network", node_network_to_public_json(&node->network));
 	json_set(object, "engines", engine_terms_to_json(&node->engines));
 	json_set(object, "images", node_images_to_json(&node->images));
+	json_set(object, "checkpoints", node_checkpoints_to_json(&node->checkpoints));
 	json_set(object, "start", node_start_to_json(&node->start));
 	json_set(object, "max_grant_lifetime",
 		 quantity_to_json(&quantity_duration, node->max_lifetime_ms));
@@ -317,6 +329,11 @@ const struct node_network *node_policy_network(const struct node_policy *node)
 const struct capacity *node_policy_capacity(const struct node_policy *node)
 {
 	return &node->capacity;
+}
+
+const struct node_checkpoints *node_policy_checkpoints(const struct node_policy *node)
+{
+	return &node->checkpoints;
 }
 
 const struct node_start *node_policy_start(const struct node_policy *node)

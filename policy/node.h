@@ -5,6 +5,7 @@
 
 #include "policy/capacity.h"
 #include "policy/launch.h"
+#include "policy/node_checkpoints.h"
 #include "policy/node_engines.h"
 #include "policy/node_images.h"
 #include "policy/node_network.h"
@@ -42,6 +43,7 @@ void node_policy_fill_defaults(const struct node_policy *node, struct ceilings *
  * set. */
 void node_policy_fill_engine_defaults(const struct node_policy *node, struct ceilings *ceilings);
 const struct capacity *node_policy_capacity(const struct node_policy *node);
+const struct node_checkpoints *node_policy_checkpoints(const struct node_policy *node);
 const struct node_start *node_policy_start(const struct node_policy *node);
 
 /* Refuses, with -EPERM, the rule and the way to change it, a launch that asks for more. */

@@ -18,28 +18,15 @@ const struct json_key node_start_keys[] = {
 	{ NULL },
 };
 
-static int read_count(json_object *section, const char *key, int most, uint64_t *count,
-		      struct error *err)
-{
-	int64_t number = json_get_int(section, key, (int64_t)*count);
-
-	if (number >= 0 && number <= most) {
-		*count = number;
-		return 0;
-	}
-	error_set(err, EINVAL, "%lld is not from 0 to %d", (long long)number, most);
-	error_hint(err, "0 turns %s off", key);
-	return config_blame_key(section, key, err);
-}
-
 int node_start_from_json(json_object *section, struct node_start *start, struct error *err)
 {
 	*start = shipped;
 	if (!section)
 		return 0;
 	if (config_check_keys(section, node_start_keys, err) < 0 ||
-	    read_count(section, "templates", NODE_MAX_TEMPLATES, &start->templates, err) < 0 ||
-	    read_count(section, "spares", NODE_MAX_SPARES, &start->spares, err) < 0 ||
+	    config_read_count(section, "templates", 0, NODE_MAX_TEMPLATES, &start->templates, err) <
+		    0 ||
+	    config_read_count(section, "spares", 0, NODE_MAX_SPARES, &start->spares, err) < 0 ||
 	    quantity_from_json(&quantity_size, section, "template_bytes", &start->template_bytes,
 			       err) < 0)
 		return -err->code;

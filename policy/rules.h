@@ -15,6 +15,7 @@ struct node_policy {
 	struct ceilings defaults, engine_defaults, maximum;
 	struct capacity capacity;
 	struct node_start start;
+	struct node_checkpoints checkpoints;
 	uint64_t max_lifetime_ms;
 
 	struct rule_list roots;  /* "read_write" and "read_only": the innermost decides */

@@ -69,6 +69,14 @@ static const struct route routes[] = {
 	{ "POST", "/v1/sandboxes/*/grants", api_grant },
 	{ "POST", "/v1/sandboxes/*/revocations", api_revoke },
 
+	{ "GET", "/v1/sandboxes/*/checkpoints", api_list_checkpoints },
+	{ "POST", "/v1/sandboxes/*/checkpoints", api_checkpoint, SESSION_OPTIONAL },
+	{ "DELETE", "/v1/sandboxes/*/checkpoints/*", api_remove_checkpoint },
+	{ "POST", "/v1/sandboxes/*/rollback", api_roll_back, SESSION_OPTIONAL, "wait" },
+	{ "POST", "/v1/sandboxes/*/fork", api_fork, SESSION_OPTIONAL, "wait" },
+	{ "POST", "/v1/sandboxes/*/export", api_export_checkpoint, SESSION_OPTIONAL },
+	{ "POST", "/v1/checkpoints/import", api_import_checkpoint, SESSION_OPTIONAL, "wait" },
+
 	{ "GET", "/v1/sandboxes/*/changes", api_count_changes },
 	{ "POST", "/v1/sandboxes/*/diff", api_diff },
 	{ "POST", "/v1/sandboxes/*/apply", api_apply },

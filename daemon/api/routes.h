@@ -93,3 +93,11 @@ void api_apply(struct request *request);
 void api_undo(struct request *request);
 /* For api_remove_sandbox. */
 void api_remove_if_unchanged(struct request *request);
+
+void api_list_checkpoints(struct request *request);
+void api_checkpoint(struct request *request);
+void api_remove_checkpoint(struct request *request);
+void api_roll_back(struct request *request);
+void api_fork(struct request *request);
+void api_export_checkpoint(struct request *request);
+void api_import_checkpoint(struct request *request);

@@ -6,6 +6,7 @@
 #include "common/channel.h"
 #include "common/handover.h"
 #include "daemon/audit/audit.h"
+#include "daemon/checkpoint/restore.h"
 #include "daemon/ledger.h"
 #include "daemon/sandbox/end.h"
 #include "daemon/sandbox/prepare.h"
@@ -20,6 +21,7 @@ struct launch {
 	enum launch_mode mode;
 	struct preparation preparation;
 	json_object *secrets; /* for the shim, and nobody else */
+	bool is_offspring;    /* its files were made from another's, just now */
 	struct work work;
 	struct error failure;
 };
@@ -33,19 +35,26 @@ static void destroy(struct launch *launch)
 
 /* Giving up, before the launch is on record */
 
+static bool has_a_past(const struct launch *launch)
+{
+	return launch->preparation.again && !launch->is_offspring;
+}
+
 static int remove_folder(struct work *work, struct error *err)
 {
-	const struct preparation *preparation =
-		&container_of(work, struct launch, work)->preparation;
+	const struct launch *launch = container_of(work, struct launch, work);
 
-	return preparation->again ? 0 : sandbox_remove_files(preparation->id, err);
+	if (!has_a_past(launch))
+		return sandbox_remove_files(launch->preparation.id, err);
+	restore_abandon(launch->preparation.folder);
+	return 0;
 }
 
 static void answer_refusal(void *context, const struct error *err UNUSED)
 {
 	struct launch *launch = context;
 	struct sandbox *sandbox = launch->sandbox;
-	bool again = launch->preparation.again;
+	bool again = has_a_past(launch);
 
 	file_close_all(&launch->preparation.fds);
 	request_fail(launch->request, &launch->failure);
@@ -195,6 +204,7 @@ static json_object *launch_entry(const struct launch *launch)
 	json_set(host, "engine", plan_engine_summary(plan));
 	json_set_string(host, "reads", plan->reads);
 	json_copy(host, preparation->facts, "digests");
+	json_copy(host, preparation->facts, "from");
 	json_copy(host, preparation->facts, "template");
 	json_copy(host, preparation->facts, "damaged_template");
 	json_copy(host, preparation->facts, "backend");
@@ -225,6 +235,14 @@ static int prepare(struct work *work, struct error *err)
 	return prepare_launch(&container_of(work, struct launch, work)->preparation, err);
 }
 
+int launch_check_name_is_free(const char *name, struct error *err)
+{
+	if (!sandbox_find(name))
+		return 0;
+	error_set(err, EEXIST, "there is already a sandbox named %s", name);
+	return error_hint(err, "choose another name, or remove it: sandboxctl rm -f %s", name);
+}
+
 static int check_plan(const struct plan *plan, enum launch_mode mode, struct error *err)
 {
 	if (plan->engine.id && (mode != LAUNCH_ATTACHED || plan->keep))
@@ -234,12 +252,7 @@ static int check_plan(const struct plan *plan, enum launch_mode mode, struct err
 	if (plan->reads &&
 	    !(owner && streq(owner->id, plan->reads) && owner->busy && !owner->shim && !plan->keep))
 		return error_set(err, EINVAL, "\"reads\" is for the daemon's own use");
-	if (plan->name && sandbox_find(plan->name)) {
-		error_set(err, EEXIST, "there is already a sandbox named %s", plan->name);
-		return error_hint(err, "choose another name, or remove it: sandboxctl rm -f %s",
-				  plan->name);
-	}
-	return 0;
+	return plan->name ? launch_check_name_is_free(plan->name, err) : 0;
 }
 
 static int check_secrets(const struct launch *launch, struct error *err)
@@ -289,22 +302,37 @@ static void begin(struct launch *launch, struct sandbox *sandbox, struct request
 	worker_start(&launch->work, prepare, on_prepared);
 }
 
-void launch_again(struct request *request, struct sandbox *sandbox)
+void launch_restored(struct request *request, struct sandbox *sandbox, json_object *from,
+		     json_object *secrets)
 {
 	struct launch *launch = xcalloc(1, sizeof *launch);
 	struct preparation *preparation = &launch->preparation;
 	struct error err;
 
+	*launch = (struct launch){
+		sandbox,
+		request,
+		LAUNCH_DETACHED,
+		{ sandbox->id, sandbox->folder, .again = true, .secrets = secrets },
+		secrets,
+		.is_offspring = !sandbox->facts
+	};
 	/* The worker gets copies of its own. */
 	if (read_wait(request, &preparation->wait_ms, &err) < 0 ||
 	    sandbox_load(sandbox->folder, &preparation->plan, &preparation->facts, &err) < 0) {
-		request_fail(request, &err);
-		destroy(launch);
+		json_object_put(from);
+		sandbox->busy = true;
+		refuse(launch, &err);
 		return;
 	}
-	launch->mode = LAUNCH_DETACHED;
-	preparation->again = true;
+	json_object_object_del(preparation->facts, "from");
+	json_set(preparation->facts, "from", from);
 	begin(launch, sandbox, request);
+}
+
+void launch_again(struct request *request, struct sandbox *sandbox)
+{
+	launch_restored(request, sandbox, NULL, NULL);
 }
 
 /* Of a plan as it was asked for, before the image and the node fill it in. */

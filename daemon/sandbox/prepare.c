@@ -7,6 +7,7 @@
 #include "common/handover.h"
 #include "common/host.h"
 #include "common/units.h"
+#include "daemon/checkpoint/restore.h"
 #include "daemon/daemon.h"
 #include "daemon/image/guest.h"
 #include "daemon/ledger.h"
@@ -19,6 +20,7 @@
 #include "images/snapshot.h"
 #include "images/store.h"
 #include "policy/grant.h"
+#include "policy/secret_value.h"
 
 #define SPEC_VERSION 1
 #define ENGINE_ROOT "root"
@@ -69,7 +71,7 @@ static int restore_grants(struct preparation *preparation, struct error *err)
 		if (grant.expires_at_ms && grant.expires_at_ms / 1000 <= time(NULL))
 			continue;
 		/* A secret's value was only ever in memory. */
-		if (grant.kind == GRANT_SECRET)
+		if (grant.kind == GRANT_SECRET && !secret_value_get(preparation->secrets, &grant))
 			json_object_array_add(lost, grant_to_json(&grant));
 		else if (launch_policy_add_grant(policy, &grant, err) < 0)
 			return error_wrap(err, "%s/" FILE_GRANTS, preparation->folder);
@@ -245,10 +247,26 @@ static char *path_of_disk(const struct preparation *preparation, const char *nam
 			 name);
 }
 
+static int open_checkpoint(struct preparation *preparation, struct error *err)
+{
+	json_object *restore;
+
+	if (!json_get(preparation->facts, "from"))
+		return 0;
+	if (restore_for_launch(preparation->id, preparation->folder,
+			       &preparation->plan.policy.ceilings, preparation->facts, &restore,
+			       err) < 0)
+		return error_wrap(err, "cannot restore %s", preparation->plan.name);
+	json_set(preparation->machine, "restore", restore);
+	return 0;
+}
+
 static int open_scratch(struct preparation *preparation, struct error *err)
 {
 	const struct plan *plan = &preparation->plan;
-	autofree char *path = path_of_disk(preparation, FILE_SCRATCH);
+	autofree char *path =
+		path_of_disk(preparation, json_get_string(json_get(preparation->machine, "restore"),
+							  "scratch", FILE_SCRATCH));
 	/* The guest asks for a journal whenever any of its disks lasts. */
 	bool durable = plan_is_persistent(plan) || plan->policy.volume_count > 0;
 
@@ -310,6 +328,8 @@ static int open_template(struct preparation *preparation, struct error *err)
 
 	json_object_object_del(preparation->facts, "template");
 	json_object_object_del(preparation->facts, "damaged_template");
+	if (json_get(preparation->machine, "restore"))
+		return 0;
 	if (node_load_start(&limits, err) < 0)
 		return -err->code;
 	if (limits.templates == 0 || preparation->fds.length / sizeof(int) == CHANNEL_MAX_FDS ||
@@ -354,8 +374,9 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
 	 * wire_disk. */
 	static int (*const steps[])(struct preparation *, struct error *) = {
-		admit,        choose_machine, take_room,    make_folder,   verify_guest, open_image,
-		open_scratch, open_workspace, open_volumes, open_template, save,
+		admit,          choose_machine, take_room,       make_folder,
+		verify_guest,   open_image,     open_checkpoint, open_scratch,
+		open_workspace, open_volumes,   open_template,   save,
 	};
 
 	preparation->facts = preparation->facts ?: json_object_new_object();

@@ -15,8 +15,9 @@ struct preparation {
 	struct plan plan; /* completed here */
 	int client;       /* as in struct helper */
 	bool progress;
-	int64_t wait_ms; /* as in struct ledger_request */
-	bool again;      /* it has run before, so its plan is complete and its disks exist */
+	int64_t wait_ms;      /* as in struct ledger_request */
+	bool again;           /* it has run before, so its plan is complete and its disks exist */
+	json_object *secrets; /* then, those whose values are still known; the caller's */
 
 	/* Produced. */
 	json_object *facts;           /* given too, if `again` */

@@ -181,7 +181,7 @@ json_object *sandbox_summarise(const struct sandbox *sandbox)
 
 json_object *sandbox_describe(const struct sandbox *sandbox)
 {
-	static const char *const facts[] = { "digests", "template",  "guest_memory",
+	static const char *const facts[] = { "digests", "from",      "template",    "guest_memory",
 					     "vcpus",   "workspace", "lost_secrets" };
 	static const char *const live[] = { "shim_pid", "vmm_pid", "guards", "grants" };
 	json_object *object = sandbox_summarise(sandbox);

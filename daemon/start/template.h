@@ -1,5 +1,5 @@
 /*
- * The store of templates. A template is a flat snapshot (runtime/backend/snapshot.h) of a kernel
+ * The store of templates. A template is a flat snapshot (common/snapshot.h) of a kernel
  * and init that have said hello, and have never had a disk or a request. It is a cache: whatever is
  * wrong with it costs a cold boot. These block, and any thread may call them.
  *

@@ -88,13 +88,17 @@ extern const struct backend backend_native, backend_qemu;
 const struct backend *backend_find(const char *name);
 
 /*
- * Follows a snapshot that succeeded, before the machine resumes. Writes the scratch disk to an empty
- * file, as a snapshot with the same id, no state, and "disk" for its backend. It holds the blocks
- * that differ from the parent's disk. Where those are not known, it has no parent, and holds every
- * block that is not zero.
+ * Follows a snapshot that succeeded, before the machine resumes. Writes the scratch disk to an
+ * empty file, as a snapshot with the same id, no state, and "disk" for its backend. It holds the
+ * blocks that differ from the parent's disk. Where those are not known, it has no parent, and holds
+ * every block that is not zero.
  */
 int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err);
 /* The last snapshot is safely stored, so the next may leave out what that one has. */
 void machine_commit_snapshot(struct machine *machine);
+/* Follows a snapshot too. Adds the bytes that we wrote to the link and the VMM has not read. */
+int machine_peek_link(const struct machine *machine, struct buf *unread, struct error *err);
+/* Ends a VMM that nobody watches yet, closes everything, and adds its complaint to the error. */
+int machine_abandon(struct machine *machine, struct error *err);
 /* Releases `own`. */
 void machine_free(struct machine *machine);

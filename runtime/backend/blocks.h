@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 
 struct blocks {
 	uint64_t count;

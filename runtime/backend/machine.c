@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -183,6 +184,22 @@ int machine_receive_from(struct machine *machine, int socket, void *data, size_t
 			return error_set(err, EPIPE, "the VMM has ended");
 		done += MAX(count, 0);
 	}
+	return 0;
+}
+
+int machine_peek_link(const struct machine *machine, struct buf *unread, struct error *err)
+{
+	autoclose int theirs = pidfd_getfd(machine->pidfd, MACHINE_LINK_FD, 0);
+	int size = 0;
+
+	if (theirs < 0 || ioctl(theirs, FIONREAD, &size) < 0)
+		return error_sys(err, "cannot look into the VMM's end of the link");
+	errno = EPROTO;
+	if (size < 0 || size > WIRE_MAX_REQUEST ||
+	    (size > 0 &&
+	     recv(theirs, buf_reserve(unread, size), size, MSG_PEEK | MSG_DONTWAIT) != size))
+		return error_sys(err, "cannot read the VMM's end of the link");
+	buf_commit(unread, size);
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 #include "runtime/backend/blocks.h"
 #include "runtime/backend/pages.h"
 
+/* Where every VMM has its end of the link. */
+#define MACHINE_LINK_FD 3
 /* For one exchange with a VMM, which may first have to flush its disks. */
 #define MACHINE_PATIENCE_MS 60000
 
@@ -44,8 +46,6 @@ typedef void machine_becoming(const struct machine_config *config, const void *c
 			      struct error *err);
 int machine_fork(const struct machine_config *config, struct machine *machine, int complaints,
 		 machine_becoming *become, const void *context, struct error *err);
-/* Ends the VMM, closes everything, and adds the VMM's complaint to the error. */
-int machine_abandon(struct machine *machine, struct error *err);
 
 /* Another descriptor for the file, through which it cannot be written. */
 int machine_reopen_to_read(int fd, struct error *err);

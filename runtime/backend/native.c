@@ -13,6 +13,7 @@
 
 _Static_assert(PLAN_MAX_VCPUS <= MONITOR_MAX_VCPUS, "the monitor has room for each");
 _Static_assert(MONITOR_FIRST_DISK_FD + MONITOR_MAX_FILES <= SPAWN_MAX_FDS, "each can be passed");
+_Static_assert(MONITOR_LINK_FD == MACHINE_LINK_FD, "a snapshot looks for it there");
 _Static_assert(MONITOR_EXIT_VIOLATION == MACHINE_EXIT_VIOLATION, "the shim reads the status");
 
 /* The monitor builds its jail itself, so that nothing in the jail need be executable. */

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 
 struct pages {
 	pid_t pid;

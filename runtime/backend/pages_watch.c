@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 
 /* From <linux/fs.h> and <linux/userfaultfd.h>, which may be older than the kernel that we run on */
 struct scan_request {

@@ -12,7 +12,7 @@
 enum {
 	/* What it gets in place of the memory file that it opens: see qemu_jail.c. */
 	QEMU_MEMORY_FD = 0,
-	QEMU_LINK_FD = 3,
+	QEMU_LINK_FD = MACHINE_LINK_FD,
 	QEMU_CONSOLE_FD,
 	QEMU_CONTROL_FD,
 	QEMU_SAVE_FD,  /* a pipe */

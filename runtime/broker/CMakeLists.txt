@@ -3,7 +3,7 @@ sandboxd_library(broker_tables SOURCES node.c ranges.c slots.c syscalls.c LINK c
 
 sandboxd_program(sandbox-broker HELPER
   SOURCES attr.c cache.c change.c entry.c guest.c handle.c io.c lock.c lookup.c main.c meter.c
-    request.c shim.c source.c xattr.c
+    request.c shim.c source.c table.c xattr.c
   LINK broker_tables jail)
 
 if(SANDBOXD_TESTS)

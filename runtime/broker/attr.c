@@ -14,6 +14,12 @@ void attr_set_owner(uint32_t uid, uint32_t gid)
 	shown_gid = gid;
 }
 
+void attr_get_owner(uint32_t *uid, uint32_t *gid)
+{
+	*uid = shown_uid;
+	*gid = shown_gid;
+}
+
 /* The guest sees one device, and btrfs subvolumes each number their inodes from the start. */
 uint64_t attr_inode(uint64_t device, uint64_t inode)
 {

@@ -172,7 +172,7 @@ void cache_barrier(const struct node *node)
  * The name goes first: the guest's kernel makes that wait for a lookup in progress, whose inode
  * would otherwise not exist yet to be invalidated.
  */
-static void invalidate_name(struct name *name)
+void cache_invalidate_name(struct name *name)
 {
 	expire(name);
 	if (name->node)
@@ -188,7 +188,7 @@ static void follow_name(struct node *folder, const char *text)
 	struct node *node = NULL;
 
 	if (name)
-		invalidate_name(name);
+		cache_invalidate_name(name);
 	if (fd < 0 && name && name->node)
 		return; /* the folder itself has moved, and that event is yet to come */
 	if (fd >= 0 && source_stat(fd, text, &status) == 0)
@@ -201,7 +201,7 @@ static void follow_name(struct node *folder, const char *text)
 	}
 }
 
-static bool is_current(const struct node *node, const struct statx *status)
+bool cache_is_current(const struct node *node, const struct statx *status)
 {
 	return node && node_is(node, status) && node->stamp == stamp_of(status);
 }
@@ -212,14 +212,15 @@ static void rescan(struct node *node)
 	struct statx status;
 	autoclose int fd = source_locate(node, &status);
 
-	if (fd < 0 || !is_current(node, &status))
+	if (fd < 0 || !cache_is_current(node, &status))
 		cache_invalidate(node);
 	for (struct name *name = LIST_FIRST(&node->entries), *next; name; name = next) {
 		int result = fd < 0 ? fd : source_stat(fd, name->text, &status);
 
 		next = LIST_NEXT(name, in_folder);
-		if (result < 0 ? name->node || result != -ENOENT : !is_current(name->node, &status))
-			invalidate_name(name);
+		if (result < 0 ? name->node || result != -ENOENT
+			       : !cache_is_current(name->node, &status))
+			cache_invalidate_name(name);
 	}
 }
 
@@ -257,7 +258,7 @@ static void handle_event(const struct inotify_event *event, const struct cache_e
 	if (event->mask & NAME_EVENTS)
 		follow_name(watched, event->name);
 	else if (name)
-		invalidate_name(name);
+		cache_invalidate_name(name);
 	if (event->mask & NAME_EVENTS || !event->len)
 		cache_invalidate(watched);
 }

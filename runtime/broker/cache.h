@@ -19,11 +19,15 @@ void cache_release(struct node *node);
 unsigned cache_node_seconds(const struct node *node, const struct statx *status);
 unsigned cache_name_seconds(const struct name *name);
 
+/* Whether the node, which may be NULL, is this file as the guest last saw it. */
+bool cache_is_current(const struct node *node, const struct statx *status);
 /* Invalidates the node if it has changed since the guest last saw it. */
 void cache_check(struct node *node, const struct statx *status);
 /* Notes that the guest itself made the file what it is. `status` may be NULL. */
 void cache_adopt(struct node *node, const struct statx *status);
 void cache_invalidate(struct node *node);
+/* The same for a name, and the node that it leads to. */
+void cache_invalidate_name(struct name *name);
 /* Makes the next reply wait in the guest until the node's invalidations have taken effect. */
 void cache_barrier(const struct node *node);
 

@@ -5,7 +5,7 @@
 
 #include "common/buf.h"
 #include "common/error.h"
-#include "runtime/broker/protocol.h"
+#include "runtime/broker/shim.h"
 
 /* Never more than one unfinished message and one read. */
 static struct buf input;
@@ -52,15 +52,16 @@ const char *guest_next(struct fuse_in_header *header)
 	return message;
 }
 
+/* A guest that does not read must not hold up its own checkpoint. */
 static void wait_for_room(void)
 {
 	struct pollfd fds[] = {
 		{ .fd = BROKER_GUEST_FD, .events = POLLOUT },
-		{ .fd = BROKER_SHIM_FD, .events = POLLRDHUP },
+		{ .fd = BROKER_SHIM_FD, .events = POLLIN },
 	};
 
 	if (poll(fds, ARRAY_LEN(fds), -1) > 0 && fds[1].revents)
-		exit(BROKER_EXIT_CLOSED);
+		shim_interrupted();
 }
 
 static void send_message(uint64_t unique, int code, const void *body, size_t size, const char *name)

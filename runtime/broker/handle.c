@@ -5,6 +5,7 @@
 #include "runtime/broker/slots.h"
 
 #define MAX_DESCRIPTORS 16384
+#define MAX_ID (1 << 20) /* handles with no descriptor add up, from one restore to the next */
 #define WORKING_DESCRIPTORS 16
 
 static struct slots handles;
@@ -37,11 +38,32 @@ struct handle *handle_new(struct node *node, int fd, bool writable)
 	return handle;
 }
 
+struct handle *handle_revive(struct node *node, uint32_t id, bool writable)
+{
+	if (id <= handles.last || id > MAX_ID)
+		return NULL;
+
+	struct handle *handle = xcalloc(1, sizeof *handle);
+	*handle = (struct handle){ id, -1, node, writable };
+	slots_add_at(&handles, id, handle);
+	LIST_INSERT_HEAD(&node->handles, handle, of_node);
+	return handle;
+}
+
+struct handle *handle_after(uint32_t id)
+{
+	struct handle *handle = NULL;
+
+	while (!handle && id++ < handles.last)
+		handle = slots_get(&handles, id);
+	return handle;
+}
+
 void handle_free(struct handle *handle)
 {
 	LIST_REMOVE(handle, of_node);
 	slots_remove(&handles, handle->id);
-	close(handle->fd);
+	close_fd(&handle->fd);
 	free(handle);
 }
 
@@ -57,7 +79,7 @@ struct handle *handle_any(const struct node *node, bool writable)
 	struct handle *handle;
 
 	LIST_FOREACH(handle, &node->handles, of_node)
-		if (handle->writable || !writable)
+		if (handle->fd >= 0 && (handle->writable || !writable))
 			return handle;
 	return NULL;
 }

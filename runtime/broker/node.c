@@ -88,6 +88,26 @@ struct node *node_new(const struct statx *status)
 	return node;
 }
 
+struct node *node_revive(uint32_t id, mode_t type)
+{
+	struct node *node = xcalloc(1, sizeof *node);
+
+	node->id = id;
+	node->identity.type = type;
+	slots_add_at(&nodes, id, node);
+	return node;
+}
+
+bool node_bind(struct node *node, const struct statx *status)
+{
+	const struct identity identity = node_identity(status);
+
+	if (node->identity.inode || identity.type != node->identity.type || node_find(status))
+		return node_is(node, status);
+	node->identity = identity;
+	return tsearch(&node->identity, &by_identity, compare_identities) != NULL;
+}
+
 void node_retire(struct node *node)
 {
 	struct identity **found = tfind(&node->identity, &by_identity, compare_identities);

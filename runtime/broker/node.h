@@ -44,6 +44,10 @@ bool node_is(const struct node *node, const struct statx *status);
 
 /* The first node made is the root. NULL at the limit. */
 struct node *node_new(const struct statx *status);
+/* One from a checkpoint, whose id is above all others. It is no file until node_bind. */
+NEVER_NULL struct node *node_revive(uint32_t id, mode_t type);
+/* False if it is another file already, or of another type, or if another node is this file. */
+bool node_bind(struct node *node, const struct statx *status);
 /* Also frees the names of it and in it. */
 void node_free(struct node *node);
 /* Keeps node_find from returning it: its inode number now belongs to another file. */

@@ -20,6 +20,7 @@ op_handler op_getlk, op_setlk, op_flush, op_interrupt;
 
 /* Sets whom folders appear to belong to. */
 void attr_set_owner(uint32_t uid, uint32_t gid);
+void attr_get_owner(uint32_t *uid, uint32_t *gid);
 struct fuse_attr attr_convert(const struct node *node, const struct statx *status);
 uint64_t attr_inode(uint64_t device, uint64_t inode);
 

@@ -13,6 +13,8 @@ enum {
 	BROKER_SHIM_FD = 4,  /* a SOCK_SEQPACKET socket: the messages below */
 };
 
+#define BROKER_MAX_TABLE (256U << 20)
+
 /* The last argument. Each allows what those before it do. */
 enum broker_style {
 	BROKER_SHARED, /* a user's folder: owners are for show, and never change */
@@ -46,9 +48,14 @@ enum broker_verdict {
 	BROKER_YES = 1,
 	BROKER_NO,      /* the guest gets EACCES */
 	BROKER_NOT_NOW, /* the guest gets EIO, and its next try is asked about again */
+
+	/* These answer nothing, and come with a descriptor for the table of table.h. */
+	BROKER_SAVE,                /* at any time; a stream socket, which the broker closes */
+	BROKER_LOAD,                /* before any guest byte; a file */
+	BROKER_LOAD_AND_INVALIDATE, /* the same, if the guest missed what the last broker said */
 };
 
-/* From the shim, and only in answer to BROKER_MAY_WRITE. */
+/* From the shim. A verdict comes only in answer to BROKER_MAY_WRITE. */
 struct broker_answer {
 	uint32_t verdict;
 };

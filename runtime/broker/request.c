@@ -78,13 +78,21 @@ static const struct op ops[] = {
 	[FUSE_RENAME2] = { op_rename, IN(rename2), WRITES | OTHER, { NAME, NAME } },
 };
 
-static bool mount_writable, started;
+static bool mount_writable, started, resumed;
 static enum broker_style mount_style;
 
 void request_init(bool writable, enum broker_style style)
 {
 	mount_writable = writable;
 	mount_style = style;
+}
+
+bool request_resume(void)
+{
+	const bool fresh = !started && !resumed;
+
+	resumed = true;
+	return fresh;
 }
 
 enum broker_style request_mount_style(void)
@@ -123,7 +131,7 @@ static int op_init(struct request *request)
 	if (in->major != FUSE_KERNEL_VERSION || in->minor < MIN_MINOR)
 		guest_malformed("a FUSE version other than 7.38 or a later 7.x");
 	/* This makes the kernel check the time on each read, but also drop what it wrote itself. */
-	if (fd < 0 || !cache_watch(root, fd))
+	if (fd < 0 || !(root->watch || cache_watch(root, fd)))
 		out.flags |= FUSE_AUTO_INVAL_DATA;
 	out.flags &= in->flags;
 	attr_set_owner(request->header.uid, request->header.gid);
@@ -157,7 +165,7 @@ static void parse(struct request *request, const struct op *op, const char *body
 	request->data_size = size;
 }
 
-static int check_name(const char *text)
+int request_check_name(const char *text)
 {
 	if (!*text || strchr(text, '/') || streq(text, ".") || streq(text, ".."))
 		return -EINVAL;
@@ -185,7 +193,7 @@ static int check(struct request *request, const struct op *op)
 	if (op->flags & NO_NODE)
 		return 0;
 	for (size_t i = 0; i < ARRAY_LEN(op->texts) && request->text[i]; i++) {
-		int result = op->texts[i] == NAME ? check_name(request->text[i]) : 0;
+		int result = op->texts[i] == NAME ? request_check_name(request->text[i]) : 0;
 
 		if (result < 0)
 			return result;
@@ -208,6 +216,8 @@ static int check(struct request *request, const struct op *op)
 		request->handle = handle_get(request->node, request->in.id);
 		if (!request->handle || (writes && !request->handle->writable))
 			return -EBADF;
+		if (request->handle->fd < 0 && op->run != op_release)
+			return -ESTALE;
 	}
 	return 0;
 }
@@ -228,6 +238,8 @@ void request_run(const struct fuse_in_header *header, const char *message)
 	struct request request = { .header = *header, .out = out };
 	const struct op *op = header->opcode < ARRAY_LEN(ops) ? &ops[header->opcode] : NULL;
 
+	/* A restored guest repeats its FUSE_INIT only if it had had no answer. */
+	started |= resumed && header->opcode != FUSE_INIT;
 	if (started == (header->opcode == FUSE_INIT))
 		guest_malformed(started ? "a second FUSE_INIT" : "a request before FUSE_INIT");
 	if (!op || !op->run) {

@@ -57,6 +57,10 @@ static inline int request_status(long result)
 }
 
 void request_init(bool writable, enum broker_style style);
+/* The guest has spoken to another broker before. False if it has to this one. */
+bool request_resume(void);
 bool request_mount_writable(void);
 enum broker_style request_mount_style(void);
+/* 0 if it is one path component, or a negative errno. */
+int request_check_name(const char *text);
 void request_run(const struct fuse_in_header *header, const char *message);

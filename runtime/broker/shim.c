@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "common/loop.h"
+#include "runtime/broker/table.h"
 
 #define ANSWER_BUDGET (8 * MIB) /* past this, all are forgotten and asked again */
 #define ANSWER_OVERHEAD 80      /* the tree's and the allocator's bytes for each */
@@ -66,27 +67,49 @@ static _Noreturn void reject_answer(void)
 	exit(BROKER_EXIT_BAD_SHIM);
 }
 
-static enum broker_verdict receive_verdict(void)
+/* Gives the verdict, or 0 for an order, which it has carried out. */
+static enum broker_verdict receive_one(void)
 {
 	struct broker_answer answer = { 0 };
-	ssize_t size;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ &answer, sizeof answer },
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = sizeof control };
+	ssize_t size = recvmsg(BROKER_SHIM_FD, &message, MSG_DONTWAIT | MSG_TRUNC);
+	autoclose int fd = -1;
 
-	do {
-		wait_for(POLLIN);
-		size = recv(BROKER_SHIM_FD, &answer, sizeof answer, MSG_DONTWAIT | MSG_TRUNC);
-	} while (size < 0 && (errno == EAGAIN || errno == EINTR));
-
+	if (size < 0 && (errno == EAGAIN || errno == EINTR))
+		return 0;
 	if (size <= 0)
 		exit(BROKER_EXIT_CLOSED);
-	if (size != sizeof answer || answer.verdict < BROKER_YES || answer.verdict > BROKER_NOT_NOW)
+	if (CMSG_FIRSTHDR(&message))
+		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
+	if (size != sizeof answer || answer.verdict < BROKER_YES ||
+	    answer.verdict > (fd < 0 ? BROKER_NOT_NOW : BROKER_LOAD_AND_INVALIDATE))
 		reject_answer();
-	return answer.verdict;
+
+	if (answer.verdict == BROKER_SAVE)
+		table_save(fd);
+	else if (answer.verdict > BROKER_SAVE)
+		table_load(fd, answer.verdict == BROKER_LOAD_AND_INVALIDATE);
+	return answer.verdict < BROKER_SAVE ? answer.verdict : 0;
+}
+
+static enum broker_verdict receive_verdict(void)
+{
+	enum broker_verdict verdict;
+
+	do
+		wait_for(POLLIN);
+	while (!(verdict = receive_one()));
+	return verdict;
 }
 
 void shim_interrupted(void)
 {
-	receive_verdict();
-	reject_answer();
+	if (receive_one())
+		reject_answer();
 }
 
 static int compare_answers(const void *a, const void *b)

@@ -15,4 +15,4 @@ void shim_note_denial(const char *path);
 int shim_report_denials(void);
 
 /* For when the socket is readable although nothing was asked. */
-_Noreturn void shim_interrupted(void);
+void shim_interrupted(void);

@@ -13,6 +13,8 @@ struct slots {
 
 /* The caller bounds `used`. */
 uint32_t slots_add(struct slots *table, void *object);
+/* For an id above `last`. Those that it passes over become vacant. */
+void slots_add_at(struct slots *table, uint32_t id, void *object);
 void slots_remove(struct slots *table, uint32_t id);
 /* NULL for any id that is not in use. */
 void *slots_get(const struct slots *table, uint64_t id);

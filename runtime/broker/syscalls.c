@@ -22,6 +22,7 @@ static const struct filter_rule reading[] = {
 	{ "exit_group" },
 	{ "poll" },
 	{ "recvfrom" },
+	{ "recvmsg", ARG_IS(0, BROKER_SHIM_FD) },
 	{ "sendto" },
 	{ "sendmsg" },
 	{ "read" },

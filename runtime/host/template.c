@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
 #include "common/job.h"
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 #include "runtime/host/bare.h"
 #include "runtime/host/verbs.h"
 

@@ -3,7 +3,7 @@
 #include <sys/sysinfo.h>
 
 #include "common/home.h"
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 #include "runtime/host/bare.h"
 #include "runtime/host/verbs.h"
 

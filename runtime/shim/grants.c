@@ -345,6 +345,12 @@ bool grants_ready(void)
 	return launching == 0;
 }
 
+bool grants_are_settled(void)
+{
+	return grants_ready() && TAILQ_EMPTY(&inbox) &&
+	       (TAILQ_EMPTY(&additions) || !TAILQ_FIRST(&additions)->live);
+}
+
 void grants_end(void)
 {
 	struct grant_set last = live;

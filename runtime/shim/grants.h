@@ -33,6 +33,8 @@ void grants_lost(const struct grant *grant, const char *reason);
 int grants_launch(json_object *secrets, struct error *err);
 /* Whether they have all started. */
 bool grants_ready(void);
+/* Whether none is on its way to taking effect. */
+bool grants_are_settled(void);
 /* Stops every grant, for the sandbox's end. */
 void grants_end(void);
 

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/mount.h"
 #include "runtime/shim/net/flow.h"
 #include "runtime/shim/net/listen.h"
@@ -19,22 +20,46 @@ union body {
 	struct wire_listener listener;
 };
 
-void guest_welcome(void)
+static struct wire_sync send_sync(void)
 {
 	struct wire_sync sync;
 	struct timespec now;
 
+	if (getrandom(&sync, sizeof sync, 0) != sizeof sync)
+		abort();
 	clock_gettime(CLOCK_REALTIME, &now);
 	sync.seconds = now.tv_sec;
 	sync.nanoseconds = now.tv_nsec;
-	if (getrandom(sync.seed, sizeof sync.seed, 0) != sizeof sync.seed)
-		abort();
+	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
+	return sync;
+}
 
+void guest_set_clock(void)
+{
+	send_sync();
+}
+
+void guest_begin_epoch(uint16_t last)
+{
+	sandbox.link.epoch = last % UINT16_MAX + 1;
+
+	const struct wire_sync sync = send_sync();
+	link_await_mark(&sandbox.link, sync.mark);
+	link_resynchronise(&sandbox.link);
+}
+
+void guest_welcome(void)
+{
 	sandbox.phase = PHASE_UP;
 	sandbox.link.epoch++;
-	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
+	send_sync();
 	net_note_guest_up();
 	process_create_main();
+}
+
+static void on_synced(uint32_t id UNUSED, const union body *body UNUSED)
+{
+	resume_note_synced();
 }
 
 static void on_hello(uint32_t id UNUSED, const union body *body)
@@ -58,6 +83,7 @@ static void on_exited(uint32_t id, const union body *body)
 static void on_mounted(uint32_t id, const union body *body)
 {
 	mount_note_attached(id, body->error);
+	resume_note_progress();
 }
 
 static void on_flow_out(uint32_t id, const union body *body)
@@ -91,6 +117,7 @@ static const struct {
 	void (*handle)(uint32_t id, const union body *body);
 } accepted[WIRE_TYPE_COUNT] = {
 	[WIRE_HELLO] = { PHASE_BOOTING, 0, on_hello },
+	[WIRE_SYNCED] = { PHASE_UP, 0, on_synced },
 	[WIRE_CREATED] = { PHASE_UP, 1U << PROCESS_CREATING, on_created },
 	[WIRE_EXITED] = { PHASE_UP, 1U << PROCESS_CREATED | 1U << PROCESS_RUNNING, on_exited },
 	[WIRE_MOUNTED] = { PHASE_UP, 0, on_mounted },

@@ -5,13 +5,13 @@
 #include <sys/socket.h>
 
 #include "common/home.h"
-#include "common/link_fd.h"
 #include "common/spawn.h"
 #include "common/strv.h"
 #include "runtime/broker/allowance.h"
 #include "runtime/broker/protocol.h"
 #include "runtime/jail/jail.h"
 #include "runtime/shim/limits/allowance.h"
+#include "runtime/shim/mount_private.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -21,30 +21,7 @@
 #define FIRST_DENIAL_PAUSE_MS 1000
 #define LONGEST_DENIAL_PAUSE_MS 3600000
 
-enum mount_state {
-	MOUNT_STARTING,  /* the broker has yet to say that it is ready */
-	MOUNT_READY,     /* for the main process's request */
-	MOUNT_ATTACHING, /* the guest has yet to answer WIRE_MOUNT */
-	MOUNT_ATTACHED,
-	MOUNT_FAILED,
-};
-
-struct mount {
-	struct grant grant;
-	enum mount_state state;
-	struct wire_share share;
-	pid_t pid;
-	int pidfd;
-	int guest_socket; /* until the stream takes it over */
-	struct link_fd stream;
-	struct watch control;
-	struct record record;
-	bool was_read, covered;
-	uint64_t denials, denial_pause_ms, last_denial_record; /* `denials` are not yet recorded */
-	LIST_ENTRY(mount) entry;
-};
-
-static LIST_HEAD(, mount) mounts;
+struct mount_list mounts = { .last_stream = WIRE_FIRST_SHARE };
 
 /* The mount that was stopped last, until the guest has taken it away or has had long enough. */
 static struct {
@@ -76,7 +53,7 @@ static struct mount *find(uint32_t stream)
 {
 	struct mount *mount;
 
-	LIST_FOREACH(mount, &mounts, entry)
+	LIST_FOREACH(mount, &mounts.all, entry)
 		if (mount->share.stream == stream)
 			break;
 	return mount;
@@ -87,21 +64,21 @@ const char *mount_target(uint32_t stream)
 	return find(stream) ? find(stream)->grant.target : NULL;
 }
 
-static void describe(const struct mount *mount, struct buf *out)
+static void describe(struct wire_share share, const char *target, struct buf *out)
 {
-	buf_add(out, &mount->share, sizeof mount->share);
-	buf_add(out, mount->grant.target, strlen(mount->grant.target) + 1);
+	buf_add(out, &share, sizeof share);
+	buf_add(out, target, strlen(target) + 1);
 }
 
-static void tell_guest(const struct mount *mount, enum wire_type type)
+void mount_tell_guest(struct wire_share share, const char *target, enum wire_type type)
 {
 	autobuf struct buf body = { 0 };
 
-	describe(mount, &body);
-	link_send(&sandbox.link, type, mount->share.stream, body.data, body.length);
+	describe(share, target, &body);
+	link_send(&sandbox.link, type, share.stream, body.data, body.length);
 }
 
-static void open_stream(struct mount *mount, enum mount_state state)
+void mount_open_stream(struct mount *mount, enum mount_state state)
 {
 	mount->state = state;
 	link_fd_open(&sandbox.link, &mount->stream, mount->share.stream, LINK_SEND | LINK_RECEIVE,
@@ -113,10 +90,10 @@ void mount_describe_all(void (*add)(struct buf *request, const void *field, size
 {
 	const struct mount *mount;
 
-	LIST_FOREACH(mount, &mounts, entry) {
+	LIST_FOREACH(mount, &mounts.all, entry) {
 		autobuf struct buf field = { 0 };
 
-		describe(mount, &field);
+		describe(mount->share, mount->grant.target, &field);
 		add(request, field.data, field.length);
 	}
 }
@@ -125,8 +102,8 @@ void mount_open_streams(void)
 {
 	struct mount *mount;
 
-	LIST_FOREACH(mount, &mounts, entry)
-		open_stream(mount, MOUNT_ATTACHED);
+	LIST_FOREACH(mount, &mounts.all, entry)
+		mount_open_stream(mount, MOUNT_ATTACHED);
 }
 
 static void fail_to_start(struct mount *mount, struct error *err)
@@ -143,6 +120,7 @@ void mount_note_attached(uint32_t stream, uint32_t error)
 	struct mount *mount = find(stream);
 	struct error err;
 
+	mount_note_resumed(stream, error);
 	if (stream == leaving.stream)
 		note_left(NULL);
 	if (!mount || mount->state != MOUNT_ATTACHING)
@@ -177,8 +155,8 @@ static void on_first_message(struct mount *mount, struct broker_message *message
 		grants_started(&mount->grant, NULL);
 		return;
 	}
-	tell_guest(mount, WIRE_MOUNT);
-	open_stream(mount, MOUNT_ATTACHING);
+	mount_tell_guest(mount->share, mount->grant.target, WIRE_MOUNT);
+	mount_open_stream(mount, MOUNT_ATTACHING);
 }
 
 static struct decision decide(const struct mount *mount, bool write)
@@ -263,9 +241,10 @@ static void note_denial(struct mount *mount, const char *relative, uint32_t coun
 /* False if the broker has broken the protocol. */
 static bool on_later_message(struct mount *mount, const struct broker_message *message)
 {
-	if (message->type == BROKER_FIRST_READ && !mount->was_read) {
+	if (message->type == BROKER_FIRST_READ) {
+		if (!mount->was_read)
+			record_after("mount.read", observed(mount, "."));
 		mount->was_read = true;
-		record_after("mount.read", observed(mount, "."));
 		return decide(mount, false).allowed;
 	}
 	if (message->type == BROKER_DENIED) {
@@ -299,6 +278,8 @@ static void on_control(struct watch *watch, uint32_t events UNUSED)
 
 	if (mount->state == MOUNT_STARTING) {
 		on_first_message(mount, &message);
+	} else if (mount->restarted && message.type == BROKER_READY) {
+		mount->restarted = false;
 	} else if (!on_later_message(mount, &message)) {
 		autofree char *text =
 			xasprintf("the mount at %s is gone: its broker ended", mount->grant.target);
@@ -343,7 +324,7 @@ _Noreturn static void become_broker(const struct mount *mount, int guest, int co
 	_exit(EXIT_FAILURE);
 }
 
-static int start_broker(struct mount *mount, struct error *err)
+int mount_start_broker(struct mount *mount, struct error *err)
 {
 	int guest[2] = { -1, -1 }, control[2] = { -1, -1 };
 	bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, guest) == 0 &&
@@ -362,23 +343,37 @@ static int start_broker(struct mount *mount, struct error *err)
 	return MIN(mount->pid, 0);
 }
 
+void mount_stop_broker(struct mount *mount)
+{
+	if (mount->pid > 0) {
+		pidfd_send_signal(mount->pidfd, SIGKILL, NULL, 0);
+		spawn_wait(mount->pid);
+	}
+	mount->pid = 0;
+	mount->reattaching = false;
+	link_fd_close(&mount->stream);
+	record_cancel(&mount->record);
+	loop_close(&mount->control);
+	close_fd(&mount->guest_socket);
+	close_fd(&mount->pidfd);
+}
+
 static void start(struct grant *grant, const char *secret UNUSED)
 {
-	static uint32_t last_stream = WIRE_FIRST_SHARE;
 	struct mount *mount = xcalloc(1, sizeof *mount);
 	struct error err;
 
 	*mount = (struct mount){ grant_copy(grant), .pidfd = -1, .guest_socket = -1 };
-	LIST_INSERT_HEAD(&mounts, mount, entry);
-	if (last_stream == WIRE_LAST_SHARE) {
+	LIST_INSERT_HEAD(&mounts.all, mount, entry);
+	if (mounts.last_stream >= WIRE_LAST_SHARE) {
 		error_set(&err, ENOSPC, "the sandbox has had too many mounts");
 		fail_to_start(mount, &err);
 		return;
 	}
-	mount->share = (struct wire_share){ ++last_stream, .writable = grant->writable,
+	mount->share = (struct wire_share){ ++mounts.last_stream, .writable = grant->writable,
 					    .owners = sandbox.plan.engine.id && !grants_ready(),
 					    .is_root = streq(grant->target, "/") };
-	if (start_broker(mount, &err) < 0)
+	if (mount_start_broker(mount, &err) < 0)
 		fail_to_start(mount, &err);
 }
 
@@ -387,9 +382,9 @@ static void lose_those_beneath(const struct mount *outer)
 {
 	const struct mount *mount;
 
-	LIST_FOREACH(mount, &mounts, entry)
+	LIST_FOREACH(mount, &mounts.all, entry)
 		if (outer->state == MOUNT_ATTACHED &&
-		    *(after_prefix(mount->grant.target, outer->grant.target) ?: "") == '/')
+		    mount_is_beneath(mount->grant.target, outer->grant.target))
 			grants_lost(&mount->grant, "the mount above it ended");
 }
 
@@ -397,30 +392,21 @@ static void stop(const struct grant *grant)
 {
 	struct mount *mount;
 
-	LIST_FOREACH(mount, &mounts, entry)
+	LIST_FOREACH(mount, &mounts.all, entry)
 		if (grant_matches(&mount->grant, grant))
 			break;
 	if (!mount)
 		return;
 	lose_those_beneath(mount);
-	if (mount->pid > 0) {
-		pidfd_send_signal(mount->pidfd, SIGKILL, NULL, 0);
-		spawn_wait(mount->pid);
-	}
-	/* What the broker had already sent, and we have not passed on, goes too. */
-	link_fd_close(&mount->stream);
+	mount_stop_broker(mount);
 	if (mount->state == MOUNT_ATTACHING || mount->state == MOUNT_ATTACHED) {
-		tell_guest(mount, WIRE_UNMOUNT);
+		mount_tell_guest(mount->share, mount->grant.target, WIRE_UNMOUNT);
 		leaving.stream = mount->share.stream;
 		loop_after(&leaving.patience, UNMOUNT_PATIENCE_MS, note_left);
 	}
 
 	if (mount->denials > 0)
 		record_denials(mount, ".");
-	record_cancel(&mount->record);
-	loop_close(&mount->control);
-	close_fd(&mount->guest_socket);
-	close_fd(&mount->pidfd);
 	LIST_REMOVE(mount, entry);
 	grant_free(&mount->grant);
 	free(mount);

@@ -1,6 +1,7 @@
 /* Live mounts: a jailed broker for each, joined to the guest by a stream. Revoking one kills it. */
 #pragma once
 
+#include "runtime/shim/checkpoint/state.h"
 #include "runtime/shim/grants.h"
 
 extern const struct grant_driver mount_driver;
@@ -20,3 +21,15 @@ void mount_note_attached(uint32_t stream, uint32_t error);
  * guest a moment to drop what it had cached of them, so that open handles fail from then on.
  */
 void mount_reply_once_unmounted(uint64_t peer, json_object *reply);
+
+/* checkpoint/mounts.c */
+
+/* Blocks on the brokers, but not on the guest. */
+int mount_save(struct saved_state *state, struct error *err);
+/* For a rollback: each mount gets a new broker, which has heard nothing. */
+void mount_restart_brokers(void);
+/* Makes a restored guest's mounts those that are granted now. Those that it has, it keeps open. */
+void mount_resume(struct saved_state *state);
+void mount_note_resumed(uint32_t stream, uint32_t error);
+/* Whether the guest has done all that. */
+bool mount_are_settled(void);

@@ -3,10 +3,13 @@
 #include <signal.h>
 
 #include "runtime/shim/background.h"
+#include "runtime/shim/checkpoint/resume.h"
+#include "runtime/shim/checkpoint/save.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/limits/lease.h"
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/mount.h"
+#include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/record.h"
 #include "runtime/shim/sandbox.h"
@@ -243,17 +246,65 @@ static int op_renew(struct peer *peer UNUSED, struct message *message UNUSED,
 	return 0;
 }
 
+static int op_checkpoint(struct peer *peer UNUSED, struct message *message, struct error *err)
+{
+	return save_checkpoint(message, err);
+}
+
+static int op_checkpoint_base(struct peer *peer, struct message *message, struct error *err UNUSED)
+{
+	json_object *reply = message_reply(json_get_int(message->body, "id", 0), NULL);
+
+	json_set_string(reply, "base", save_settle_base(message->body).text);
+	peer_send(peer, reply, NULL, 0);
+	return REPLY_LATER;
+}
+
+static int op_rollback(struct peer *peer, struct message *message, struct error *err)
+{
+	return resume_rollback(peer->serial, message->body, err) ?: REPLY_LATER;
+}
+
+/* For a fork, which has the same grants. */
+static int op_secrets(struct peer *peer, struct message *message, struct error *err)
+{
+	if (!peer_is_from_daemon(peer))
+		return error_set(err, EPERM, "only the daemon may ask for the secrets");
+
+	json_object *reply = message_reply(json_get_int(message->body, "id", 0), NULL);
+	json_set(reply, "secrets", http_secret_values());
+	peer_send(peer, reply, NULL, 0);
+	return REPLY_LATER;
+}
+
 static const struct {
 	const char *name;
 	int (*run)(struct peer *peer, struct message *message, struct error *err);
 } ops[] = {
-	{ "launch", op_launch }, { "exec", op_exec },       { "pause", op_freeze },
-	{ "resume", op_freeze }, { "pids", op_pids },       { "supervise", op_supervise },
-	{ "reply", op_reply },   { "state", op_state },     { "session", op_session },
-	{ "start", op_start },   { "signal", op_signal },   { "resize", op_resize },
-	{ "stop", op_stop },     { "destroy", op_destroy }, { "grant", op_grant },
-	{ "revoke", op_revoke }, { "update", op_update },   { "stats", op_stats },
-	{ "renew", op_renew },   { "execs", op_execs },
+	{ "launch", op_launch },
+	{ "exec", op_exec },
+	{ "pause", op_freeze },
+	{ "resume", op_freeze },
+	{ "pids", op_pids },
+	{ "supervise", op_supervise },
+	{ "reply", op_reply },
+	{ "state", op_state },
+	{ "session", op_session },
+	{ "start", op_start },
+	{ "signal", op_signal },
+	{ "resize", op_resize },
+	{ "stop", op_stop },
+	{ "destroy", op_destroy },
+	{ "grant", op_grant },
+	{ "revoke", op_revoke },
+	{ "update", op_update },
+	{ "stats", op_stats },
+	{ "checkpoint", op_checkpoint },
+	{ "checkpoint_base", op_checkpoint_base },
+	{ "rollback", op_rollback },
+	{ "secrets", op_secrets },
+	{ "renew", op_renew },
+	{ "execs", op_execs },
 };
 
 void ops_handle(struct peer *peer, struct message *message)

@@ -112,9 +112,11 @@ struct outcome outcome_of_failed_start(struct wire_created report, const struct 
 void outcome_describe(const struct outcome *outcome, json_object *object)
 {
 	static const char *const names[] = {
-		[CAUSE_UNKNOWN] = "unknown", [CAUSE_EXIT] = "exit",       [CAUSE_SIGNAL] = "signal",
-		[CAUSE_MEMORY] = "memory",   [CAUSE_TIMEOUT] = "timeout", [CAUSE_KILLED] = "killed",
-		[CAUSE_FAILURE] = "failure", [CAUSE_DISK] = "disk",       [CAUSE_LEASE] = "lease",
+		[CAUSE_UNKNOWN] = "unknown", [CAUSE_EXIT] = "exit",
+		[CAUSE_SIGNAL] = "signal",   [CAUSE_MEMORY] = "memory",
+		[CAUSE_TIMEOUT] = "timeout", [CAUSE_KILLED] = "killed",
+		[CAUSE_FAILURE] = "failure", [CAUSE_DISK] = "disk",
+		[CAUSE_LEASE] = "lease",     [CAUSE_ROLLBACK] = "rollback",
 	};
 
 	json_set_string(object, "cause", names[outcome->cause]);

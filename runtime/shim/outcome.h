@@ -13,6 +13,7 @@ enum cause {
 	CAUSE_TIMEOUT,
 	CAUSE_LEASE,
 	CAUSE_KILLED,
+	CAUSE_ROLLBACK,
 	CAUSE_FAILURE
 };
 
@@ -24,7 +25,7 @@ struct outcome {
 	struct error error; /* for CAUSE_FAILURE */
 };
 
-/* For CAUSE_MEMORY, CAUSE_TIMEOUT, CAUSE_LEASE and CAUSE_KILLED. */
+/* For CAUSE_MEMORY, CAUSE_TIMEOUT, CAUSE_LEASE, CAUSE_KILLED and CAUSE_ROLLBACK. */
 struct outcome outcome_imposed(enum cause cause);
 /* For a process that was sent this signal before it existed. */
 struct outcome outcome_interrupted(int signal);

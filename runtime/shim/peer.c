@@ -148,6 +148,19 @@ bool peer_has_daemon(void)
 	return daemon_peer != NULL;
 }
 
+static pid_t maker_of(const struct peer *peer)
+{
+	struct ucred maker = { 0 };
+
+	getsockopt(peer->channel.fd, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){ sizeof maker });
+	return maker.pid;
+}
+
+bool peer_is_from_daemon(const struct peer *peer)
+{
+	return daemon_peer && maker_of(peer) > 0 && maker_of(peer) == maker_of(daemon_peer);
+}
+
 void peer_tell_daemon(json_object *message)
 {
 	if (daemon_peer)

@@ -32,5 +32,7 @@ bool peer_any_attached(void);
 
 void peer_make_daemon(struct peer *peer);
 bool peer_has_daemon(void);
+/* Whether the daemon made this connection too. */
+bool peer_is_from_daemon(const struct peer *peer);
 /* Takes over the message, and drops it if the daemon is away. */
 void peer_tell_daemon(json_object *message);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "runtime/shim/background.h"
+#include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/deadline.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/net/denial.h"
@@ -19,6 +20,7 @@
 
 static LIST_HEAD(, process) processes;
 static size_t exec_count;
+static uint32_t last_id = WIRE_MAIN_PROCESS;
 static bool main_awaits_client;
 
 struct process *process_find(uint32_t id)
@@ -55,7 +57,8 @@ const char *process_main_status(void)
 {
 	const struct process *process = process_main();
 
-	if (!process || process->state < PROCESS_CREATED || process->outcome.cause == CAUSE_FAILURE)
+	if (!process || process->state < PROCESS_CREATED ||
+	    process->outcome.cause == CAUSE_FAILURE || resume_is_launching())
 		return "creating";
 	return process->state == PROCESS_CREATED ? "created"
 	       : vmm_is_paused()                 ? "paused"
@@ -178,14 +181,13 @@ static struct process *add(uint32_t id)
 	return process;
 }
 
-static void create(struct process *process)
+static void open_streams(struct process *process)
 {
-	process->state = PROCESS_CREATING;
-	request_send(process->id, description_of(process),
-		     process->deadline.active || process->background ? WIRE_TREE : 0);
 	for (int fd = 0; fd < 3; fd++) {
 		struct process_stream *stream = &process->streams[fd];
 
+		if (link_fd_is_open(&stream->end))
+			continue;
 		/* An engine keeps its own log. */
 		if (is_main(process) && sandbox.plan.image)
 			stream->end.written = on_main_output;
@@ -194,6 +196,14 @@ static void create(struct process *process)
 		link_fd_open(&sandbox.link, &stream->end, wire_stdio_stream(process->id, fd),
 			     fd == STDIN_FILENO ? LINK_SEND : LINK_RECEIVE, take_fd(&stream->pipe));
 	}
+}
+
+static void create(struct process *process)
+{
+	process->state = PROCESS_CREATING;
+	request_send(process->id, description_of(process),
+		     process->deadline.active || process->background ? WIRE_TREE : 0);
+	open_streams(process);
 }
 
 void process_add_main(bool await_client)
@@ -206,9 +216,42 @@ void process_create_main(void)
 {
 	struct process *process = process_main();
 
-	if (sandbox.phase == PHASE_UP && process->state == PROCESS_WAITING && !main_awaits_client &&
-	    grants_ready())
+	if (sandbox.phase > PHASE_UP || process->state != PROCESS_WAITING || main_awaits_client ||
+	    !grants_ready())
+		return;
+	if (resume_is_loaded())
+		resume_guest();
+	else if (sandbox.phase == PHASE_UP)
 		create(process);
+}
+
+bool process_main_runs(void)
+{
+	return sandbox.phase == PHASE_UP && sandbox.outcome.cause == CAUSE_UNKNOWN &&
+	       process_main()->state == PROCESS_RUNNING;
+}
+
+uint32_t process_last_id(void)
+{
+	return last_id;
+}
+
+void process_end_execs(struct outcome outcome)
+{
+	for (struct process *process = LIST_FIRST(&processes), *next; process; process = next) {
+		next = LIST_NEXT(process, entry);
+		if (!is_main(process) && process->state != PROCESS_ENDED)
+			end(process, outcome);
+	}
+}
+
+void process_resume_main(uint32_t last)
+{
+	struct process *process = process_main();
+
+	last_id = MAX(last_id, last);
+	process->state = PROCESS_RUNNING;
+	open_streams(process);
 }
 
 static int attach(struct process *process, struct peer *client, struct error *err)
@@ -296,7 +339,6 @@ static int take_on(struct process *process, struct peer *client, json_object *re
 
 int process_exec(struct peer *client, json_object *request, struct error *err)
 {
-	static uint32_t last_id = WIRE_MAIN_PROCESS;
 	const struct process *main = process_main();
 
 	if (sandbox.plan.sealed) {

@@ -60,6 +60,14 @@ bool process_signal(struct process *process, struct wire_signal signal);
 void process_abandon(struct process *process, int signal);
 void process_resize(struct process *process, struct wire_size size);
 
+/* For checkpoints. Whether the main process runs, and nothing has begun to end the sandbox. */
+bool process_main_runs(void);
+uint32_t process_last_id(void);
+/* Their guest is gone. Each client hears so once it has had the output that had come. */
+void process_end_execs(struct outcome outcome);
+/* A restored guest has its main process already, and has seen the ids up to `last`. */
+void process_resume_main(uint32_t last);
+
 /* What the guest reports. */
 void process_note_created(struct process *process, struct wire_created report);
 void process_note_exited(struct process *process, struct wire_exited report);

@@ -197,5 +197,7 @@ void sandbox_launch(struct message *message)
 		   json_get_int(json_get(message->body, "machine"), "snapshots", 0) > 0) {
 		/* It said hello before its template was taken. */
 		guest_welcome();
+	} else {
+		process_create_main();
 	}
 }

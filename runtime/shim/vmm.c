@@ -8,7 +8,7 @@
 #include "common/spawn.h"
 #include "common/strv.h"
 #include "common/text.h"
-#include "runtime/backend/backend.h"
+#include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/oom.h"
@@ -27,6 +27,8 @@ struct tail {
 static struct {
 	const struct backend *backend;
 	struct machine machine;
+	struct machine_config config;
+	struct buf disks; /* the descriptors in that config */
 	struct cgroup cgroup;
 	struct watch exit;
 	struct timer overdue;
@@ -117,6 +119,7 @@ static void finish_if_gone(void)
 	if (sandbox.plan.engine.id && sandbox.outcome.cause == CAUSE_MEMORY)
 		oom_repeat_on_host(&vmm.cgroup, sandbox.plan.policy.ceilings.memory);
 	release_cgroup();
+	file_close_all(&vmm.disks);
 	vmm.gone(observed, figures);
 }
 
@@ -236,13 +239,52 @@ static int start_machine(struct message *launch, const struct machine_config *co
 			 struct error *err)
 {
 	const size_t count = json_get_int(json_get(launch->body, "machine"), "snapshots", 0);
+	json_object *restore = json_get(json_get(launch->body, "machine"), "restore");
 
+	if (restore)
+		return resume_load(vmm.backend, config, restore, &vmm.machine, err);
 	if (count == 0)
 		return vmm.backend->start(config, &vmm.machine, err);
 	if (count > launch->fd_count - HANDOVER_FIRST_DISK)
 		return error_set(err, EPROTO, "the launch names snapshots that it did not bring");
 	return vmm.backend->restore(config, &launch->fds[launch->fd_count - count], count,
 				    &vmm.machine, err);
+}
+
+/* A rollback starts another VMM on the same image and workspace. */
+static void keep_config(struct message *launch, const struct machine_config *config)
+{
+	int *kept = (int *)buf_reserve(&vmm.disks, launch->fd_count * sizeof(int));
+
+	vmm.config = *config;
+	vmm.config.program = xstrdup(config->program);
+	vmm.config.kernel = vmm.config.init = (struct machine_file){ "", -1 };
+	for (size_t slot = 0; slot < WIRE_DISK_COUNT; slot++) {
+		struct machine_disk *disk = &vmm.config.disks[slot];
+		const int *given = disk->fds;
+
+		disk->fds = kept;
+		for (size_t i = 0; !disk->writable && i < disk->count; i++) {
+			*kept++ = take_fd(&launch->fds[given + i - launch->fds]);
+			buf_commit(&vmm.disks, sizeof *kept);
+		}
+	}
+}
+
+/* These fail only when the kernel is out of memory. The VMM dies with us. */
+static void watch_machine(void)
+{
+	if (loop_watch(&vmm.exit, vmm.machine.pidfd, EPOLLIN, on_vmm_exit) < 0 ||
+	    loop_watch(&vmm.console.watch, vmm.machine.console, EPOLLIN, on_tail) < 0 ||
+	    loop_watch(&vmm.complaints.watch, vmm.machine.complaints, EPOLLIN, on_tail) < 0)
+		abort();
+}
+
+void vmm_open_link(const struct buf *unsent)
+{
+	vmm.link_open = true;
+	if (link_reopen(&sandbox.link, vmm.machine.link, unsent) < 0)
+		abort();
 }
 
 int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json_object *usage),
@@ -258,14 +300,47 @@ int vmm_start(struct message *launch, void (*gone)(struct outcome observed, json
 	}
 
 	vmm.gone = gone;
-	vmm.running = vmm.link_open = true;
-	/* These fail only when the kernel is out of memory. The VMM dies with us. */
-	if (loop_watch(&vmm.exit, vmm.machine.pidfd, EPOLLIN, on_vmm_exit) < 0 ||
-	    loop_watch(&vmm.console.watch, vmm.machine.console, EPOLLIN, on_tail) < 0 ||
-	    loop_watch(&vmm.complaints.watch, vmm.machine.complaints, EPOLLIN, on_tail) < 0 ||
-	    link_open(&sandbox.link, vmm.machine.link) < 0)
-		abort();
+	vmm.running = true;
+	vmm.paused = resume_is_loaded();
+	if (sandbox.plan.keep)
+		keep_config(launch, &config);
+	watch_machine();
+	if (!resume_is_loaded())
+		vmm_open_link(&(struct buf){ 0 });
 	return 0;
+}
+
+void vmm_replace(const struct machine *machine)
+{
+	vmm_stop();
+	spawn_wait(vmm.machine.pid);
+	loop_close(&vmm.exit);
+	loop_close(&vmm.console.watch);
+	loop_close(&vmm.complaints.watch);
+	machine_free(&vmm.machine);
+	vmm.machine = *machine;
+	watch_machine();
+}
+
+int vmm_snapshot(int fd, struct error *err)
+{
+	vmm.paused = true;
+	return vmm.backend->snapshot(&vmm.machine, fd, err);
+}
+
+const struct backend *vmm_backend(void)
+{
+	return vmm.backend;
+}
+
+struct machine *vmm_machine(void)
+{
+	return &vmm.machine;
+}
+
+const struct machine_config *vmm_config(void)
+{
+	return &vmm.config;
 }
 
 void vmm_describe(json_object *object)

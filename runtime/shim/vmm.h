@@ -3,6 +3,7 @@
 
 #include "common/cgroup.h"
 #include "common/channel.h"
+#include "runtime/backend/backend.h"
 #include "runtime/shim/outcome.h"
 
 /*
@@ -21,3 +22,17 @@ const struct cgroup *vmm_cgroup(void);
 void vmm_note_link_lost(void);
 /* Sets "vmm_pid" and "guards". */
 void vmm_describe(json_object *object);
+
+/* For checkpoints */
+
+const struct backend *vmm_backend(void);
+struct machine *vmm_machine(void);
+/* Of a sandbox that is kept, for as long as its VMM runs. It has no scratch disk, kernel or init.
+ */
+const struct machine_config *vmm_config(void);
+/* As the backend's. Whatever the result, the guest is then paused. */
+int vmm_snapshot(int fd, struct error *err);
+/* Ends the VMM, and goes on with this paused one instead. */
+void vmm_replace(const struct machine *machine);
+/* The link of a guest that was loaded from a checkpoint stays closed until this. */
+void vmm_open_link(const struct buf *unsent);

@@ -268,3 +268,13 @@ class Box:
         """How its main command ended."""
         ending: Json = wait_for(lambda: self.inspect().get("exit"), f"{self.name} to stop")
         return ending
+
+    def checkpoint(self, tag: str | None = None) -> str:
+        return self.node.ok("checkpoint", self.name, *([tag] if tag else [])).strip()
+
+    def roll_back(self, tag: str) -> None:
+        self.node.ok("rollback", self.name, tag)
+
+    def fork(self, tag: str | None, name: str) -> "Box":
+        self.node.ok("fork", f"{self.name}@{tag}" if tag else self.name, name)
+        return Box(self.node, name)

@@ -1,10 +1,10 @@
 /* Fuzzes what we stored or sent ourselves, and may find damaged or forged. */
 #include "cli/story.h"
 #include "common/channel.h"
+#include "common/snapshot.h"
 #include "daemon/audit/select.h"
 #include "daemon/audit/verify.h"
 #include "policy/suggest.h"
-#include "runtime/backend/snapshot.h"
 #include "runtime/files/steps.h"
 #include "tests/fuzz/fuzz.h"
 

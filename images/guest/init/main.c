@@ -10,17 +10,30 @@
 #include "images/guest/init/boot.h"
 #include "images/guest/init/net/mirror.h"
 #include "images/guest/init/net/net.h"
+#include "images/guest/init/net/ports.h"
 #include "images/guest/init/pids.h"
 #include "images/guest/init/portable/portable.h"
 #include "images/guest/init/process.h"
+#include "images/guest/init/relay.h"
 
 static void on_sync(struct link *link, struct wire_header header, const void *body)
 {
 	struct wire_sync sync;
+	const bool restored = link->epoch != 0 && link->epoch != header.epoch;
 
 	memcpy(&sync, body, sizeof sync);
-	link->epoch = header.epoch;
 	boot_sync(&sync);
+	/* What this sends belongs to the old epoch, which the host skips. */
+	if (restored)
+		net_reset_flows();
+	link->epoch = header.epoch;
+	if (!restored)
+		return;
+	link_send(link, WIRE_SYNCED, 0, sync.mark, sizeof sync.mark);
+	link_resynchronise(link);
+	process_note_restored(link);
+	relay_note_restored();
+	ports_announce_again();
 }
 
 static void on_message(struct link *link, struct wire_header header, const void *body)

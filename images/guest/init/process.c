@@ -42,6 +42,7 @@ struct process {
 
 static LIST_HEAD(, process) processes;
 static int main_pidfd = -1;
+static struct wire_exited main_exit;
 /* The host sends one request at a time. */
 static struct request request;
 
@@ -345,6 +346,8 @@ static void report_exit(struct process *process, int status)
 	if (!process->reported)
 		on_report(&process->control, 0);
 	loop_close(&process->control);
+	if (process->id == WIRE_MAIN_PROCESS)
+		main_exit = report;
 	if (!process->failed)
 		link_send(process->link, WIRE_EXITED, process->id, &report, sizeof report);
 	loop_cancel(&process->hold);
@@ -367,4 +370,32 @@ void process_reap(void)
 		else
 			attach_note_reaped(pid, status);
 	}
+}
+
+/* The host does not know it, and will give its id to another. */
+static void disown(struct process *process)
+{
+	send_signal(process, (struct wire_signal){ SIGKILL, .to_all = 1 });
+	kill(process->pid, SIGKILL);
+	loop_close(&process->control);
+	process->reported = process->failed = true;
+	process->id = 0;
+}
+
+void process_note_restored(struct link *link)
+{
+	struct process *process;
+	bool main_runs = false;
+
+	LIST_FOREACH(process, &processes, entry) {
+		main_runs |= process->id == WIRE_MAIN_PROCESS;
+		if (process->id != WIRE_MAIN_PROCESS)
+			disown(process);
+	}
+	if (!main_runs)
+		link_send(link, WIRE_EXITED, WIRE_MAIN_PROCESS, &main_exit, sizeof main_exit);
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		if (!link_has_stream(link, wire_stdio_stream(WIRE_MAIN_PROCESS, fd)))
+			link_send(link, WIRE_END, wire_stdio_stream(WIRE_MAIN_PROCESS, fd), NULL,
+				  0);
 }

@@ -7,3 +7,5 @@
 void process_handle(struct link *link, struct wire_header header, const void *body);
 /* Collects every child that has ended. */
 void process_reap(void);
+/* Kills the execs, which have lost their clients, and repeats what the host may have missed. */
+void process_note_restored(struct link *link);

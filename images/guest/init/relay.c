@@ -1,5 +1,6 @@
 #include "images/guest/init/relay.h"
 
+#include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -9,10 +10,11 @@
 #define WINDOW (4 * MIB)
 /* After so many in a row, a request goes to the broker, so that the loop gets its turn. */
 #define MAX_LOCAL_ANSWERS 32
+#define NOTIFY_RESEND 7 /* FUSE_NOTIFY_RESEND, which is newer than the build's headers may be */
 
 struct relay {
 	struct link_stream stream;
-	struct watch watch;
+	struct watch watch, caught_up;
 	struct relay_options options;
 	struct relay_cache cache;
 	int device;
@@ -23,7 +25,10 @@ struct relay {
 	struct buf request; /* what the link has yet to take of one request */
 	struct buf reply;   /* the start of a message that came in parts */
 	struct relay_nodes locked;
+	LIST_ENTRY(relay) entry;
 };
+
+static LIST_HEAD(, relay) relays;
 
 /* Writes to a kernel filesystem's file, whether or not that filesystem is mounted anywhere. */
 static void set_control(const char *filesystem, const char *path, unsigned value)
@@ -183,11 +188,40 @@ static ssize_t write_replies(struct link_stream *stream, const void *data, size_
 	return (ssize_t)size;
 }
 
+static void on_caught_up(struct watch *watch, UNUSED uint32_t events)
+{
+	const struct relay *relay = container_of(watch, struct relay, caught_up);
+	eventfd_t count;
+
+	if (eventfd_read(watch->fd, &count) == 0)
+		link_send(relay->stream.link, WIRE_MOUNTED, relay->stream.id, &(uint32_t){ 0 },
+			  sizeof(uint32_t));
+}
+
+void relay_note_restored(void)
+{
+	const struct fuse_out_header resend = { sizeof resend, NOTIFY_RESEND };
+	struct relay *relay;
+
+	LIST_FOREACH(relay, &relays, entry) {
+		buf_free(&relay->request);
+		buf_free(&relay->reply);
+		relay->barrier = false;
+		if (write(relay->device, &resend, sizeof resend) < 0 ||
+		    loop_watch(&relay->caught_up, relay->cache.caught_up, EPOLLIN, on_caught_up) <
+			    0)
+			link_stream_abort(&relay->stream);
+		link_stream_wake(&relay->stream, LINK_SEND);
+	}
+}
+
 /* Start and end */
 
 static void free_relay(struct relay *relay)
 {
+	LIST_REMOVE(relay, entry);
 	loop_unwatch(&relay->watch);
+	loop_unwatch(&relay->caught_up);
 	relay_cache_stop(&relay->cache);
 	close_fd(&relay->device);
 	buf_free(&relay->request);
@@ -270,6 +304,7 @@ int relay_start(struct link *link, const struct relay_options *options, struct e
 	struct relay *relay = xcalloc(1, sizeof *relay);
 
 	relay->options = *options;
+	LIST_INSERT_HEAD(&relays, relay, entry);
 
 	int mount = set_up(relay, err);
 	if (mount < 0)

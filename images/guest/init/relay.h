@@ -24,3 +24,5 @@ struct relay_options {
  * has one child, which needs only to be reaped; it may hold the mount, so unmount with MNT_DETACH.
  */
 int relay_start(struct link *link, const struct relay_options *options, struct error *err);
+/* Each mount has a new broker, which is asked again what the last one had not answered. */
+void relay_note_restored(void);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/pidfd.h>
@@ -19,7 +20,7 @@ struct relay_shared {
 
 /* The process's descriptors. */
 struct worker {
-	int queue, device, superblock;
+	int queue, caught_up, device, superblock;
 	int file; /* the mount if it is of a single file, or -1 */
 };
 
@@ -82,6 +83,8 @@ static _Noreturn void work(const struct worker *worker, struct relay_shared *sha
 				apply_reply(worker, in.data, header.len);
 			else if (header.error == RELAY_SHRINK)
 				shrink(worker);
+			else if (header.error == RELAY_CAUGHT_UP)
+				eventfd_write(worker->caught_up, 1);
 			else
 				apply(worker, in.data, header.len);
 			buf_drop(&in, header.len);
@@ -96,12 +99,20 @@ static _Noreturn void work(const struct worker *worker, struct relay_shared *sha
 /* A copy of any other descriptor would keep a workload's pipe or another relay's queue open. */
 static void close_others(const struct worker *worker)
 {
-	int last = MAX(MAX(worker->queue, worker->device), MAX(worker->superblock, worker->file));
+	const int own[] = { worker->queue, worker->caught_up, worker->device, worker->superblock,
+			    worker->file };
+	int last = 0;
 
-	for (int fd = 0; fd < last; fd++)
-		if (fd != worker->queue && fd != worker->device && fd != worker->superblock &&
-		    fd != worker->file)
+	for (size_t i = 0; i < ARRAY_LEN(own); i++)
+		last = MAX(last, own[i]);
+	for (int fd = 0; fd < last; fd++) {
+		size_t i = 0;
+
+		while (i < ARRAY_LEN(own) && own[i] != fd)
+			i++;
+		if (i == ARRAY_LEN(own))
 			close(fd);
+	}
 	closefrom(last + 1);
 }
 
@@ -109,9 +120,10 @@ int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_
 		      struct error *err)
 {
 	autoclose int superblock = fspick(mount, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+	autoclose int caught_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	int ends[2];
 
-	if (superblock < 0 || pipe2(ends, O_CLOEXEC) < 0)
+	if (superblock < 0 || caught_up < 0 || pipe2(ends, O_CLOEXEC) < 0)
 		return error_sys(err, "cannot make a queue for invalidations");
 
 	autoclose int reader = ends[0];
@@ -133,12 +145,14 @@ int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_
 		return -err->code;
 	}
 	if (pid == 0) {
-		const struct worker worker = { reader, device, superblock, is_file ? mount : -1 };
+		const struct worker worker = { reader, caught_up, device, superblock,
+					       is_file ? mount : -1 };
 
 		close_others(&worker);
 		work(&worker, shared);
 	}
-	*cache = (struct relay_cache){ take_fd(&writer), shared, pidfd_open(pid, 0) };
+	*cache = (struct relay_cache){ take_fd(&writer), shared, pidfd_open(pid, 0),
+				       take_fd(&caught_up) };
 	return 0;
 }
 
@@ -166,5 +180,6 @@ void relay_cache_stop(struct relay_cache *cache)
 	if (cache->worker >= 0)
 		poll(&(struct pollfd){ cache->worker, POLLIN }, 1, STOP_PATIENCE_MS);
 	close_fd(&cache->worker);
+	close_fd(&cache->caught_up);
 	munmap(take(cache->shared), sizeof *cache->shared);
 }

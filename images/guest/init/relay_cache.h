@@ -25,7 +25,8 @@ static inline bool relay_nodes_has(const struct relay_nodes *nodes, uint64_t id)
 struct relay_cache {
 	int queue;
 	struct relay_shared *shared;
-	int worker; /* a pidfd */
+	int worker;    /* a pidfd */
+	int caught_up; /* an eventfd, which it signals when it comes to a RELAY_CAUGHT_UP */
 };
 
 int relay_cache_start(struct relay_cache *cache, int device, int mount, bool is_file,

@@ -18,6 +18,8 @@ enum relay_notice {
 	RELAY_BARRIER = 0x1000,
 	/* The broker is running out of nodes: forget those that are not in use. */
 	RELAY_SHRINK,
+	/* That was all that has changed since a checkpoint: say WIRE_MOUNTED once it is applied. */
+	RELAY_CAUGHT_UP,
 };
 
 /* The relay puts in the header of FUSE_INIT the uid and gid that folders should appear to have. */

@@ -128,3 +128,13 @@ int governor_change(const struct ceilings *next, struct error *err)
 		millicpus_held = debt_us = last.time_ms = 0;
 	return 0;
 }
+
+void governor_lend_memory(bool lent)
+{
+	const uint64_t ceiling = sandbox.plan.policy.ceilings.memory;
+	const uint64_t memory = lent ? 2 * ceiling : ceiling - memory_held;
+	struct error err;
+
+	if (vmm_cgroup()->version && cgroup_set_limits(vmm_cgroup(), memory, 0, &err) < 0 && !lent)
+		sandbox_stop(outcome_imposed(CAUSE_MEMORY));
+}

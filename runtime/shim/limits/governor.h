@@ -14,3 +14,5 @@ uint64_t governor_buffers(void);
 bool governor_adjust(int64_t cgroup_cpu_us);
 /* Gives the cgroup the limits of ceilings that are about to replace the sandbox's. */
 int governor_change(const struct ceilings *next, struct error *err);
+/* While one guest takes the place of another, the cgroup has room for both. */
+void governor_lend_memory(bool lent);

@@ -158,6 +158,15 @@ void flow_review(const char *why)
 	dial_review();
 }
 
+void flow_end_all(const char *why)
+{
+	for (struct flow *flow = TAILQ_FIRST(&flows), *next; flow; flow = next) {
+		next = TAILQ_NEXT(flow, entry);
+		link_socket_reset(&flow->end);
+		destroy(flow, why, NULL);
+	}
+}
+
 static struct flow *idlest_udp(void)
 {
 	struct flow *flow, *idlest = NULL;

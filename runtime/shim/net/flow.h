@@ -30,6 +30,8 @@ void flow_accept_for_engine(int fd, const struct wire_inbound *ends);
  * the HTTP broker. `why` goes into its record.
  */
 void flow_review(const char *why);
+/* Resets the far end of each, and says nothing to the guest, which is gone. */
+void flow_end_all(const char *why);
 /* The workload has ended. Calls `done`, perhaps at once, when what it last sent has been passed on.
  */
 void flow_drain(void (*done)(void));

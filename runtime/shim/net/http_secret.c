@@ -10,6 +10,9 @@
 #include "runtime/shim/net/http_broker.h"
 #include "runtime/shim/net/net.h"
 
+#define PLACEHOLDER_PREFIX "sandboxd-secret-"
+#define PLACEHOLDER_BYTES 16
+
 _Static_assert(SECRET_VALUE_MAX <= HTTP_MAX_TEXT, "a value fits in one message");
 
 struct secret {
@@ -21,6 +24,7 @@ struct secret {
 
 static SLIST_HEAD(, secret) history;
 static size_t history_count;
+static json_object *placeholders;
 static const struct secret *slots[HTTP_MAX_SECRETS];
 
 static void tell(unsigned slot, const char *placeholder, const char *value)
@@ -60,19 +64,56 @@ static int find_slot(const struct grant *grant)
 	return found;
 }
 
+json_object *http_secret_placeholders(void)
+{
+	placeholders = placeholders ?: json_object_new_object();
+	return json_object_get(placeholders);
+}
+
+static bool is_placeholder(const char *text)
+{
+	uint8_t random[PLACEHOLDER_BYTES];
+
+	return text_from_hex(after_prefix(text, PLACEHOLDER_PREFIX) ?: "", random, sizeof random);
+}
+
+void http_secret_inherit_placeholders(json_object *saved)
+{
+	autojson json_object *known = http_secret_placeholders();
+
+	if (!saved)
+		return;
+	json_object_object_foreach(saved, name, value)
+	{
+		if (!json_get(known, name) && is_placeholder(json_object_get_string(value) ?: ""))
+			json_copy(known, saved, name);
+	}
+}
+
 static char *placeholder_for(const char *name)
 {
-	const struct secret *secret;
-	uint8_t random[16];
-	char digits[2 * sizeof random + 1];
+	autojson json_object *known = http_secret_placeholders();
+	uint8_t random[PLACEHOLDER_BYTES];
+	char text[sizeof PLACEHOLDER_PREFIX + 2 * sizeof random] = PLACEHOLDER_PREFIX;
 
-	SLIST_FOREACH(secret, &history, entry)
-	if (streq(secret->grant.name, name))
-		return xstrdup(secret->placeholder);
-	if (getrandom(random, sizeof random, 0) != sizeof random)
-		abort();
-	text_to_hex(random, sizeof random, digits);
-	return xasprintf("sandboxd-secret-%s", digits);
+	if (!json_get(known, name)) {
+		if (getrandom(random, sizeof random, 0) != sizeof random)
+			abort();
+		text_to_hex(random, sizeof random, text + strlen(PLACEHOLDER_PREFIX));
+		json_set_string(known, name, text);
+	}
+	return xstrdup(json_get_string(known, name, ""));
+}
+
+json_object *http_secret_values(void)
+{
+	json_object *values = json_object_new_object();
+
+	for (unsigned slot = 0; slot < HTTP_MAX_SECRETS; slot++)
+		if (slots[slot])
+			secret_value_put(values, &slots[slot]->grant,
+					 json_object_new_string(slots[slot]->value));
+	return values;
 }
 
 static int keep(const struct grant *grant, const char *value, struct error *err)

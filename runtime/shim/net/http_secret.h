@@ -22,3 +22,9 @@ bool http_secret_was_for(const char *host, uint16_t port);
 
 /* Gives a new broker every value. */
 void http_secret_tell_broker(void);
+
+/* By name. A guest that is restored goes on using those that it had. */
+json_object *http_secret_placeholders(void);
+void http_secret_inherit_placeholders(json_object *saved);
+/* Those of the live secrets, as a launch takes them, for a fork. */
+json_object *http_secret_values(void);

@@ -11,10 +11,10 @@
 #include <time.h>
 
 #include "common/host.h"
+#include "common/snapshot.h"
 #include "common/spawn.h"
 #include "common/strv.h"
 #include "runtime/backend/backend.h"
-#include "runtime/backend/snapshot.h"
 
 #define JAIL_UID 0x6fffffffU
 #define PATIENCE_MS 120000

@@ -1,5 +1,5 @@
 /* The file's format, and what a VMM that was taken over can do to the shim by its answers. */
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 
 #include <signal.h>
 #include <sys/mman.h>

@@ -69,6 +69,9 @@ TEST(node_schema)
 	assert_same_keys(schema, node_keys);
 	assert_same_keys(at(schema, "/definitions/ceilings"), node_ceiling_keys);
 	assert_same_keys(at(schema, "/properties/capacity"), capacity_keys);
+	assert_same_keys(at(schema, "/properties/checkpoints"), node_checkpoints_keys);
+	assert_number(schema, "/properties/checkpoints/properties/count/maximum",
+		      NODE_MAX_CHECKPOINTS);
 	assert_same_keys(at(schema, "/properties/start"), node_start_keys);
 	assert_number(schema, "/properties/start/properties/templates/maximum", NODE_MAX_TEMPLATES);
 	assert_number(schema, "/properties/start/properties/spares/maximum", NODE_MAX_SPARES);

@@ -297,6 +297,15 @@ static void on_reset(struct flow *flow, uint32_t reason)
 	destroy(flow);
 }
 
+void net_reset_flows(void)
+{
+	for (size_t i = 0; i < BUCKETS; i++)
+		for (struct flow *flow = LIST_FIRST(&ids[i]), *next; flow; flow = next) {
+			next = LIST_NEXT(flow, by_id);
+			on_reset(flow, WIRE_RESET_REFUSED);
+		}
+}
+
 /* Inbound */
 
 static void connect_locally(struct flow *flow, const struct in6_addr *from,

@@ -7,3 +7,5 @@
 int net_start(struct link *link);
 /* WIRE_FLOW_IN, WIRE_FLOW_OPENED and WIRE_FLOW_RESET. */
 void net_handle(struct link *link, struct wire_header header, const void *body);
+/* After a restore, the other end of every flow is gone. */
+void net_reset_flows(void);

@@ -22,6 +22,13 @@ struct binding {
 	struct timer timer;
 };
 
+struct announced {
+	int id;
+	struct wire_listener listener;
+	LIST_ENTRY(announced) entry;
+};
+
+static LIST_HEAD(, announced) announced;
 static struct link *host;
 static struct watch calls, closings;
 static uint64_t own_namespace;
@@ -39,13 +46,39 @@ static uint64_t option(int fd, int level, int name)
 	return value;
 }
 
+static void tell_host(const struct announced *port)
+{
+	link_send(host, WIRE_LISTEN, port->id, &port->listener, sizeof port->listener);
+}
+
+void ports_announce_again(void)
+{
+	const struct announced *port;
+
+	LIST_FOREACH(port, &announced, entry)
+		tell_host(port);
+}
+
+static void withdraw(int id)
+{
+	struct announced *port = LIST_FIRST(&announced);
+
+	while (port && port->id != id)
+		port = LIST_NEXT(port, entry);
+	if (!port)
+		return;
+	link_send(host, WIRE_UNLISTEN, id, NULL, 0);
+	LIST_REMOVE(port, entry);
+	free(port);
+}
+
 static void on_closing(struct watch *watch, uint32_t events UNUSED)
 {
 	struct inotify_event event;
 
 	while (read(watch->fd, &event, sizeof event) == sizeof event)
 		if (event.mask & IN_IGNORED)
-			link_send(host, WIRE_UNLISTEN, event.wd, NULL, 0);
+			withdraw(event.wd);
 }
 
 /* False if the socket has no port yet. */
@@ -76,8 +109,13 @@ static bool announce(int fd)
 	/* The host must let go of a port before it is asked for it again. */
 	on_closing(&closings, 0);
 	int watch = inotify_add_watch(closings.fd, path, IN_CLOSE | IN_ONESHOT | IN_MASK_CREATE);
-	if (watch >= 0)
-		link_send(host, WIRE_LISTEN, watch, &listener, sizeof listener);
+	if (watch < 0)
+		return true;
+
+	struct announced *port = xcalloc(1, sizeof *port);
+	*port = (struct announced){ watch, listener };
+	LIST_INSERT_HEAD(&announced, port, entry);
+	tell_host(port);
 	return true;
 }
 

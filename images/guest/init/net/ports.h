@@ -13,3 +13,5 @@
 int ports_start(struct link *link);
 /* bind(2) for init itself, which would otherwise wait for its own answer. */
 int ports_bind_unseen(int fd, const void *address, socklen_t size);
+/* After a restore, the host knows of none. */
+void ports_announce_again(void);

@@ -1,8 +1,9 @@
-#include "runtime/backend/snapshot.h"
+#include "common/snapshot.h"
 
 #include <sys/stat.h>
 
 #include "common/file.h"
+#include "common/text.h"
 
 #define MAGIC "sbxdsnap"
 #define STEP_PAGES 64
@@ -19,6 +20,15 @@ uint64_t snapshot_next_run(const uint8_t *bitmap, uint64_t total, uint64_t *firs
 	while (at + count < total && isset(bitmap, at + count))
 		count++;
 	return count;
+}
+
+struct snapshot_name snapshot_name(struct snapshot_id id)
+{
+	struct snapshot_name name = { "" };
+
+	if (id.words[0] | id.words[1])
+		text_to_hex(&id, sizeof id, name.text);
+	return name;
 }
 
 /* Writing */
@@ -140,7 +150,7 @@ static uint64_t state_offset(const struct snapshot_trailer *trailer)
 	return pages_size(trailer) + trailer->run_count * sizeof(struct snapshot_run);
 }
 
-static int read_trailer(int fd, struct snapshot_trailer *trailer, struct error *err)
+int snapshot_read_trailer(int fd, struct snapshot_trailer *trailer, struct error *err)
 {
 	const struct snapshot_shape *shape = &trailer->shape;
 	struct stat status;
@@ -179,7 +189,7 @@ int snapshot_open_chain(const int *fds, size_t count, struct snapshot_chain *cha
 	for (size_t i = 0; i < count; i++) {
 		struct snapshot_trailer *trailer = &chain->trailers[i];
 
-		if (read_trailer(fds[i], trailer, err) < 0)
+		if (snapshot_read_trailer(fds[i], trailer, err) < 0)
 			return -err->code;
 		if (i > 0 &&
 		    (memcmp(&trailer->parent, &trailer[-1].id, sizeof trailer->id) != 0 ||

@@ -22,6 +22,13 @@ struct snapshot_id {
 	uint64_t words[2]; /* random; zero for none */
 };
 
+/* An id in hexadecimal; empty for none. */
+struct snapshot_name {
+	char text[2 * sizeof(struct snapshot_id) + 1];
+};
+
+struct snapshot_name snapshot_name(struct snapshot_id id);
+
 /* What can be restored only as it was saved. */
 struct snapshot_shape {
 	char backend[16];
@@ -90,6 +97,7 @@ struct snapshot_chain {
 	struct buf state; /* the newest's */
 };
 
+int snapshot_read_trailer(int fd, struct snapshot_trailer *trailer, struct error *err);
 /* -EBADMSG for a damaged file or a broken chain. The caller closes it either way. */
 int snapshot_open_chain(const int *fds, size_t count, struct snapshot_chain *chain,
 			struct error *err);

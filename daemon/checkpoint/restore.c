@@ -1,0 +1,174 @@
+#include "daemon/checkpoint/restore.h"
+
+#include "common/host.h"
+#include "common/snapshot.h"
+#include "common/units.h"
+#include "common/x86.h"
+#include "daemon/checkpoint/files.h"
+#include "daemon/daemon.h"
+
+#define MOVE_HINT "a checkpoint that can move is made with: sandboxctl checkpoint --portable"
+
+static int check_host(json_object *machine, struct error *err)
+{
+	CLEANUP(host_free_settings) struct host_settings settings = { 0 };
+	CLEANUP(host_free_vmm) struct host_vmm vmm = { 0 };
+	autofree char *cpu = x86_describe_cpu();
+	const bool emulated = json_get_bool(machine, "emulated");
+
+	if (host_load_settings(&sandboxd.home, &settings, err) < 0 ||
+	    host_choose_vmm(&settings, &vmm, err) < 0)
+		return -err->code;
+	if (!streq(vmm.backend, step_get(machine, "backend")) || vmm.emulated != emulated)
+		error_set(err, ENOTSUP, "the checkpoint is of %s%.20s, and this host now runs %s%s",
+			  emulated ? "emulated " : "", step_get(machine, "backend"),
+			  vmm.emulated ? "emulated " : "", vmm.backend);
+	else if (!streq(cpu, step_get(machine, "cpu")))
+		error_set(err, ENOTSUP, "the checkpoint was taken on another kind of CPU");
+	else
+		return 0;
+	return error_hint(err, MOVE_HINT);
+}
+
+int restore_check(json_object *step, const struct ceilings *ceilings, struct error *err)
+{
+	json_object *machine = json_get(step, "machine");
+	const uint64_t memory = json_get_int(machine, "guest_memory", 0);
+	const uint64_t vcpus = json_get_int(machine, "vcpus", 0);
+	struct plan_size size;
+
+	if (!streq(step_get(step, "kind"), KIND_MEMORY))
+		return error_set(err, ENOTSUP,
+				 "this release does not know checkpoints of kind %.20s",
+				 step_get(step, "kind"));
+	if (check_host(machine, err) < 0 ||
+	    plan_size_machine(ceilings, json_get_bool(machine, "emulated"), &size, err) < 0)
+		return -err->code;
+	if (vcpus == 0 || vcpus > PLAN_MAX_VCPUS)
+		return error_set(err, EBADMSG, "the checkpoint's machine is impossible");
+	if (memory <= size.guest_memory)
+		return 0;
+	error_set(err, ENOTSUP, "the checkpoint's guest has %s, and the ceiling now leaves it %s",
+		  units_size(memory).text, units_size(size.guest_memory).text);
+	return error_hint(err, "raise it again with: sandboxctl update --memory");
+}
+
+static bool is_zero(const char *block)
+{
+	return block[0] == 0 && memcmp(block, block + 1, SNAPSHOT_PAGE - 1) == 0;
+}
+
+/* Zeros stay holes. */
+static int write_blocks(void *context, uint64_t first, uint64_t count, const void *blocks,
+			struct error *err)
+{
+	const int fd = *(const int *)context;
+	const char *bytes = blocks;
+
+	for (uint64_t start = 0, end; start < count; start = end + 1) {
+		for (end = start; end < count && !is_zero(bytes + end * SNAPSHOT_PAGE);)
+			end++;
+		if (end > start &&
+		    (lseek(fd, (off_t)((first + start) * SNAPSHOT_PAGE), SEEK_SET) < 0 ||
+		     file_write_all(fd, bytes + start * SNAPSHOT_PAGE,
+				    (end - start) * SNAPSHOT_PAGE) < 0))
+			return error_sys(err, "cannot write the scratch disk");
+	}
+	return 0;
+}
+
+static int build_disk(const struct tree *tree, json_object *steps, uint64_t ceiling,
+		      struct error *err)
+{
+	autofree char *path = xasprintf("%s/" RESTORE_SCRATCH, tree->folder);
+	CLEANUP(file_close_all) struct buf fds = { 0 };
+	CLEANUP(snapshot_close_chain) struct snapshot_chain chain = { 0 };
+
+	if (files_open_chain(tree, steps, PART_DISK, &fds, err) < 0 ||
+	    snapshot_open_chain((const void *)fds.data, fds.length / sizeof(int), &chain, err) < 0)
+		return -err->code;
+
+	const uint64_t size = chain.trailers->shape.memory;
+	if (!snapshot_is_root(chain.trailers))
+		return error_set(err, EBADMSG,
+				 "the first part of the checkpoint's disk is missing");
+	if (size > ceiling)
+		return error_set(err, ENOTSUP, "the checkpoint's disk is %s, and the ceiling is %s",
+				 units_size(size).text, units_size(ceiling).text);
+
+	unlink(path);
+	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
+		return error_sys(err, "cannot create %s", path);
+	if (snapshot_read_pages(&chain, 0, write_blocks, &fd, err) < 0)
+		return -err->code;
+	return fdatasync(fd) < 0 ? error_sys(err, "cannot write %s", path) : 0;
+}
+
+/* The shim opens them again, since a chain may have more files than a message can carry. */
+static json_object *check_file(const struct tree *tree, json_object *step, const char *part,
+			       struct error *err)
+{
+	autoclose int fd = files_open(tree, step, part, err);
+	autofree char *path = files_path(step, part);
+
+	return fd < 0 ? NULL : json_object_new_string(path);
+}
+
+int restore_prepare(const struct tree *tree, json_object *step, const struct ceilings *ceilings,
+		    json_object **restore, struct error *err)
+{
+	autojson json_object *chain = tree_chain(tree, step);
+	autojson json_object *made = json_object_new_object();
+	json_object *memory = json_set_array(made, "memory"), *name;
+
+	if (restore_check(step, ceilings, err) < 0)
+		return -err->code;
+	JSON_FOREACH(one, chain) {
+		if (!(name = check_file(tree, one.value, PART_MEMORY, err)))
+			return -err->code;
+		json_object_array_add(memory, name);
+	}
+	if (!(name = check_file(tree, step, PART_STATE, err)))
+		return -err->code;
+	json_set(made, "state", name);
+	json_set_string(made, "scratch", RESTORE_SCRATCH);
+	json_set_int(made, "guest_memory",
+		     json_get_int(json_get(step, "machine"), "guest_memory", 0));
+	json_set_int(made, "vcpus", json_get_int(json_get(step, "machine"), "vcpus", 0));
+	if (build_disk(tree, chain, ceilings->disk, err) < 0) {
+		restore_abandon(tree->folder);
+		return -err->code;
+	}
+	*restore = take(made);
+	return 0;
+}
+
+int restore_for_launch(const char *id, const char *folder, const struct ceilings *ceilings,
+		       json_object *facts, json_object **restore, struct error *err)
+{
+	json_object *from = json_get(facts, "from"), *digests = json_get(facts, "digests");
+	autotree struct tree tree = { 0 };
+
+	if (tree_open(id, folder, &tree, err) < 0)
+		return -err->code;
+
+	json_object *step = tree_find(&tree, "id", step_get(from, "id"));
+	if ((!step && tree_find_tag(&tree, step_get(from, "tag"), &step, err) < 0) ||
+	    restore_prepare(&tree, step, ceilings, restore, err) < 0)
+		return -err->code;
+	json_copy(from, step, "id");
+	json_copy(from, step, "digest");
+	json_copy(facts, *restore, "guest_memory");
+	json_copy(facts, *restore, "vcpus");
+	json_copy(digests, json_get(step, "digests"), "kernel");
+	json_copy(digests, json_get(step, "digests"), "init");
+	return 0;
+}
+
+void restore_abandon(const char *folder)
+{
+	autofree char *path = xasprintf("%s/" RESTORE_SCRATCH, folder);
+
+	unlink(path);
+}

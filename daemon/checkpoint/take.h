@@ -1,0 +1,10 @@
+/* Takes a checkpoint of a running sandbox. It blocks. */
+#pragma once
+
+#include "daemon/checkpoint/task.h"
+
+/*
+ * Adds it to the task's tree, which is still to be saved, and begins its record. With a NULL tag,
+ * it gets the next automatic one. With "", it gets none, and stays only while it is needed.
+ */
+int take_checkpoint(struct task *task, const char *tag, bool replace, struct error *err);
