@@ -43,7 +43,7 @@ def files_after_rollback(box: Box, tag: str) -> int:
     """Reads them from the disk, and not from the guest's cache."""
     box.roll_back(tag)
     return int(box.sh("while read sum file; do "
-                      "[ \"$(dd if=$file iflag=direct bs=1M 2>/dev/null | md5sum)\" = \"$sum  -\" ] "
+                      "dd if=$file iflag=direct bs=1M 2>/dev/null | md5sum | grep -q $sum "
                       "|| exit 1; done </sums; wc -l </sums").ok())
 
 
@@ -81,7 +81,8 @@ def test_each_holds_only_what_changed_and_any_can_be_removed(dev: Box) -> None:
     assert os.listdir(folder) == ["index.json"]
     told = [(record["kind"], record["host"]["checkpoint"]["tag"])
             for record in dev.node.records(name="dev") if "checkpoint" in record.get("host", {})]
-    assert told[3:] == [("checkpoint", tags[3]), *(("checkpoint.remove", tags[i]) for i in (0, 2, 3)),
+    assert told[3:] == [("checkpoint", tags[3]),
+                        *(("checkpoint.remove", tags[i]) for i in (0, 2, 3)),
                         ("checkpoint", later), ("rollback", later), ("rollback", tags[1]),
                         ("checkpoint.remove", tags[1]), ("checkpoint.remove", later)]
 
@@ -238,7 +239,7 @@ def kill_during(box: Box, victim: str, command: list[str], is_due: Callable[[str
 
 
 def survive(box: Box, victim: str, verb: str, is_due: Callable[[str], bool]) -> bool:
-    """Kills the victim during a command. No earlier checkpoint is lost, and later ones are whole."""
+    """Kills the victim during a command. No earlier checkpoint is lost; later ones are whole."""
     earlier = list(listing(box))
     box.sh("head -c 100000 /dev/urandom >/1; md5sum /1 >>/sums; sync").ok()
     command = {"checkpoint": ["checkpoint", "dev"], "rollback": ["rollback", "dev", earlier[0]],

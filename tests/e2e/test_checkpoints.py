@@ -140,7 +140,7 @@ def test_open_files_of_a_mount_go_on_working(dev: Box, tmp_path: Path) -> None:
                     "removed": "x\n"})
     dev.node.ok("grant", dev.name, "--mount", f"{tmp_path}:/m:rw")
     assert order(dev, "cd /m/deep; exec 3<lines 4>>../log 5<../removed; read a <&3; "
-                      "cat ../same ../edited; ls ../added") .startswith("same\nold\n")
+                      "cat ../same ../edited; ls ../added").startswith("same\nold\n")
     dev.checkpoint("open")
     assert order(dev, "read a <&3; echo $a; echo first >&4") == "2\n"
 
@@ -165,7 +165,8 @@ def test_the_grants_are_those_of_the_moment(dev: Box, tmp_path: Path) -> None:
         fill(tmp_path / name, {"f": f"{name}\n"})
     for name in ("revoked", "narrowed"):
         dev.node.ok("grant", dev.name, "--mount", f"{tmp_path}/{name}:/{name}:rw")
-    assert order(dev, "cat /revoked/f; exec 3</revoked/f 4>>/revoked/f 5>>/narrowed/f") == "revoked\n"
+    assert order(dev, "exec 3</revoked/f 4>>/revoked/f 5>>/narrowed/f; "
+                      "cat /revoked/f") == "revoked\n"
     dev.checkpoint("granted")
     for name in ("revoked", "narrowed"):
         dev.node.ok("revoke", dev.name, "--mount", f"/{name}")

@@ -201,7 +201,8 @@ void mount_resume(struct saved_state *state)
 		mount_open_stream(kept[i], MOUNT_ATTACHED);
 	}
 	for (struct mount *mount; (mount = outermost_unattached());) {
-		mount->share.stream = MIN(++mounts.last_stream, WIRE_LAST_SHARE);
+		mounts.last_stream += mounts.last_stream < WIRE_LAST_SHARE;
+		mount->share.stream = mounts.last_stream;
 		mount->reattaching = true;
 		mount_tell_guest(mount->share, mount->grant.target, WIRE_MOUNT);
 		mount_open_stream(mount, MOUNT_ATTACHED);

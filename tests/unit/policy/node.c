@@ -4,7 +4,9 @@
 #define SHIPPED_NETWORK                                                               \
 	"'network':{'allowed':['*','0.0.0.0/0','::/"                                  \
 	"0'],'denied':[],'private':[],'publish':['127.0.0.0/8','::1'],'ca_files':[]}" \
-	",'engines':{'root':'live','network':'engine','sealed':false}"
+	",'engines':{'root':'live','network':'engine','sealed':false}"                \
+	",'checkpoints':{'count':1024,'bytes':'32G','automatic':256}"                 \
+	",'start':{'templates':16,'template_bytes':'2G','spares':2,'spare_idle':'1m'}"
 
 #define SHIPPED_RATES                                                                          \
 	"'disk_iops':20000,'disk_bandwidth':'1G/s','mount_bytes':'64G','mount_files':1000000," \
