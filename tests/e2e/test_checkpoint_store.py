@@ -4,13 +4,16 @@ import json
 import os
 import select
 import signal
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 import pytest
 
+from aftermath import mounted
 from archives import Json
 from folders import fill
 from harness import MIB, Box, Node, finish, read_line, wait_for
@@ -281,6 +284,36 @@ def test_a_kill_at_every_step(dev: Box, victim: str, verb: str) -> None:
         if not survive(dev, victim, verb, at(*[""] * (steps + 1))):
             break
     assert steps > 1
+
+
+@pytest.mark.root
+@pytest.mark.plain
+def test_what_was_answered_outlasts_a_power_cut(busybox_root: Path, tmp_path: Path,
+                                                monkeypatch: pytest.MonkeyPatch) -> None:
+    """A copy of a mounted disk's image has only what was written through to it."""
+    image, cut = tmp_path / "disk.img", tmp_path / "cut.img"
+    subprocess.run(["/sbin/mkfs.ext4", "-q", image, "1G"], check=True)
+    with tempfile.TemporaryDirectory() as disk:
+        with mounted(image, Path(disk)), monkeypatch.context() as patch:
+            subprocess.run(["mount", "-o", "remount,commit=600", disk], check=True)
+            patch.setattr(tempfile, "tempdir", disk)
+            node = Node(shares_templates=False)
+            node.ok("image", "import", busybox_root, "busybox")
+            box = node.create("dev", "--memory", "256M")
+            tags = [step(box, number) for number in range(3)]
+            node.ok("checkpoint", "rm", "dev", tags[1])
+            twin = box.fork(tags[2], "twin")
+            box.roll_back(tags[0])
+            subprocess.run(["cp", "--sparse=always", image, cut], check=True)
+            node.ok("rm", "-f", "dev", "twin")
+            node.ok("shutdown")
+            wait_for(lambda: not node.processes(), "the daemon to go")
+        with mounted(cut, Path(disk)), closing(node):
+            node.reports.mkdir(exist_ok=True)
+            for one, files in ((box, 1), (twin, 3)):
+                node.ok("start", one.name)
+                assert one.sh("md5sum -c /sums").ok().count("OK") == files
+                assert [files_after_rollback(one, tag) for tag in listing(one)] == [1, 3]
 
 
 @pytest.mark.slow

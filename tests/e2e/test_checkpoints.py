@@ -3,13 +3,15 @@
 import hashlib
 import os
 import socket
+import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from archives import BUILD
 from folders import fill
 from harness import MIB, Box, Node, finish, read_line, wait_for
 
@@ -248,6 +250,25 @@ def test_a_sealed_sandbox_goes_on_printing_and_can_end(shared_node: Node, tmp_pa
     assert (box.wait()["code"], twin.wait()["code"]) == (7, 7)
     assert [shared_node.ok("logs", name) for name in ("sealed", "twin")] == ["up\ndone\n", "done\n"]
     shared_node.ok("rm", "sealed", "twin")
+
+
+def test_they_need_no_help_from_the_guest(build_copy: Path, make_node: Callable[..., Node],
+                                          tmp_path: Path) -> None:
+    subprocess.run([Path(__file__).parents[2] / "images/guest/assemble",
+                    BUILD / "tests/e2e/guest/rogue-init", build_copy / "lib/sandboxd"], check=True)
+    box = make_node(build_copy).create("rogue", "--memory", "256M", "--mount", f"{tmp_path}:/m:rw")
+    box.checkpoint("sane")
+    hangs = box.start("touch /m/hanging; nc example.com 23")
+    wait_for((tmp_path / "hanging").exists, "the guest")
+    time.sleep(1)
+    unheard = box.start("touch /m/heard", "-e", "PADDING=" + "x" * 100000)
+    wait_for(lambda: len(box.node.records("exec")) == 2, "the second exec to be sent")
+
+    box.roll_back(box.checkpoint("hung"))
+    assert [finish(process).status for process in (hangs, unheard)] == [137, 137]
+    box.checkpoint("still-hung")
+    box.roll_back("sane")
+    assert box.sh("ls /m").ok() == "hanging\n"
 
 
 def test_refusals_say_what_to_do(dev: Box) -> None:

@@ -110,6 +110,34 @@ def test_a_task_uses_its_secret_from_its_first_moment(host: LabNode, site: Site)
     assert "first-value" not in host.ok("audit", "show", "--json")
 
 
+def test_forks_and_rollbacks_have_the_secrets_of_the_moment(host: LabNode, site: Site) -> None:
+    host.ok("create", "--name", "parent", *API, "debian", env=ENV)
+    parent = Box(host, "parent")
+    mark = placeholder(parent)
+    use = f'curl -sS -H "Authorization: {mark}" https://api.test/'
+    parent.sh(use).ok()
+    child = parent.fork(parent.checkpoint("used"), "child")
+    stored = [path.read_bytes() for path in host.home.glob("sandboxes/*/checkpoints/*")
+              if path.stat().st_mode & 0o200]
+    assert any(mark.encode() in data for data in stored)
+    assert not any(VALUE.encode() in data for data in stored)
+
+    host.ok("revoke", "parent", "--secret", "KEY@api.test")
+    parent.roll_back("used")
+    for box in (child, parent):
+        box.sh(use).ok()
+    # With no secret it has no broker, and meets the server's own certificate.
+    parent.fork("used", "late").sh(f"{use} --insecure").ok()
+    assert authorizations(site) == [VALUE, VALUE, mark, mark]
+
+    host.ok("stop", "-t", "0s", "child")
+    assert "KEY was lost" in host.ctl("rollback", "child", "used").err
+    host.ok("grant", "child", "--secret", "KEY@api.test", env={"KEY": "a-new-value"})
+    child.sh(use).ok()
+    assert authorizations(site)[-1] == "a-new-value"
+    host.ok("rm", "-f", "parent", "child", "late")
+
+
 def test_python_git_and_basic_credentials(agent: Box, site: Site) -> None:
     program = ("import os, ssl, urllib.request as u; c = ssl.create_default_context();"
                "c.verify_flags |= ssl.VERIFY_X509_STRICT;"

@@ -4,6 +4,7 @@
  */
 #include <netinet/in.h>
 
+#include "common/file.h"
 #include "common/link.h"
 #include "common/wire_net.h"
 
@@ -47,6 +48,12 @@ void __wrap_link_send(struct link *link, enum wire_type type, uint32_t id, const
 	case 22:
 		__real_link_send(link, type, id, &flow, size);
 		break;
+	case 23: /* half a frame, and then it neither reads nor writes */
+		file_write_all(link->watch.fd,
+			       &(struct wire_header){ WIRE_DATA, link->epoch, 0, 9 },
+			       sizeof(struct wire_header));
+		for (;;)
+			pause();
 	default:
 		break;
 	}
