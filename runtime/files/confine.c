@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "common/spawn.h"
 #include "runtime/files/syscalls.h"
 
 /* Stops a git object that inflates without end. A tree at the limits of a parcel needs under 2 GiB.
@@ -34,10 +35,22 @@ static int limit_memory(void)
 }
 #endif
 
+/* Only the child returns, as pid 1 of a namespace. The parent passes its status on. */
+static int leave_other_processes(struct error *err)
+{
+	autoclose int pidfd = -1;
+	const pid_t pid = jail_fork(&pidfd, err);
+
+	if (pid > 0)
+		_exit(spawn_wait(pid));
+	return pid;
+}
+
 int confine_enter(const struct jail_path *paths, size_t count, struct error *err)
 {
 	/* A reader that has gone away is then an error, and what was begun is cleaned up. */
 	if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || limit_memory() < 0)
 		return error_sys(err, "cannot build the jail");
-	return jail_enter(&(struct jail){ 0, paths, count, files_syscalls }, err);
+	return leave_other_processes(err)
+		       ?: jail_enter(&(struct jail){ 0, paths, count, files_syscalls }, err);
 }

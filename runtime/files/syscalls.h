@@ -1,6 +1,7 @@
 /* All that sandbox-files may ask of the kernel. The inventory lists this too. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "common/filter.h"
@@ -18,7 +19,11 @@ static const struct filter_rule files_syscalls[] = {
 	{ "write" },
 	{ "lseek" },
 	{ "close" },
-	{ "fcntl" },
+	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_GETFL } },
+	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_SETFL } },
+	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_GETFD } },
+	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_SETFD } },
+	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_DUPFD_CLOEXEC } },
 	{ "flock" },
 	{ "poll" },
 	{ "fstat" },

@@ -33,16 +33,19 @@ def parse(line: str) -> Program:
 
 
 def loaded_filters(trace: str) -> list[tuple[list[str], Program]]:
-    """Each with its process's command line. A VMM may load its filter before its exec."""
+    """Each with its process's command line. That may come after the filter, or be its parent's."""
     commands: dict[str, list[str]] = {}
+    parents: dict[str, str] = {}
     filters = []
     for line in trace.splitlines():
         pid, call = line.split(maxsplit=1)
         if found := re.match(r'execve\("[^"]*", \[(.*?)\], ', call):
             commands[pid] = re.findall(r'"([^"]*)"', found[1])
+        elif found := re.search(r"clone3.*= (0x[0-9a-f]+)$", call):
+            parents[str(int(found[1], 16))] = pid
         elif call.startswith("seccomp(SECCOMP_SET_MODE_FILTER") and "BPF_STMT" in call:
             filters.append((pid, parse(call)))
-    return [(commands[pid], program) for pid, program in filters]
+    return [(commands.get(pid) or commands[parents[pid]], program) for pid, program in filters]
 
 
 def run(program: Program, number: int, args: list[int]) -> tuple[int, bool]:

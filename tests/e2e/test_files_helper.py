@@ -332,7 +332,7 @@ WRITES = "mkdirat renameat renameat2 unlinkat linkat symlinkat fsync fdatasync s
 
 
 def fault(call: str, when: int, effect: str = "signal=KILL") -> list[str]:
-    return ["strace", "-qo/dev/null", f"-etrace={call}", f"-einject={call}:{effect}:when={when}"]
+    return ["strace", "-fqo/dev/null", f"-etrace={call}", f"-einject={call}:{effect}:when={when}"]
 
 
 def prepare_small(ws: Workspace) -> tuple[Any, Any]:
@@ -397,8 +397,8 @@ def test_an_edit_during_apply_is_not_overwritten(ws: Workspace, race: str) -> No
     script = f"""exec 5<&0; "$@" <&5 &
         until grep -qs 'stopped by' trace; do sleep 0.01; done
         (cd project; {race}); cp -a project raced; rm -r raced/.sandbox-apply-*
-        kill -CONT $(cat /proc/$!/task/$!/children); wait $!"""
-    stop = ["strace", "-qotrace", "-etrace=syncfs", "-einject=syncfs:signal=STOP:when=1"]
+        kill -CONT $(grep -m1 'stopped by' trace | cut -d' ' -f1); wait $!"""
+    stop = ["strace", "-fqotrace", "-etrace=syncfs", "-einject=syncfs:signal=STOP:when=1"]
     assert ws.run("apply", wrapper=["sh", "-c", script, "-", *stop]).error
     assert contents(ws.view) == contents(ws.root / "raced")
     assert "outside" not in race or (ws.root / "outside/b").exists()

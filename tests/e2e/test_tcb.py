@@ -44,7 +44,7 @@ def traced(busybox_root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iter
         (folder / name).mkdir()
     with closing(Node()) as node:
         node.ok("image", "import", busybox_root, "busybox")
-        strace = [*filters.STRACE.split(), "-e", "trace=execve,seccomp",
+        strace = [*filters.STRACE.split(), "-e", "trace=execve,clone3,seccomp",
                   "-A", "-o", f"{folder}/trace"]
         tracer = node.spawn(*strace, "-p", str(pid := node.daemon_pid()))
         wait_for(lambda: process_status(pid)["TracerPid"] != "0", "strace")
