@@ -108,8 +108,12 @@ int root_apply_settings(const struct request *request, struct wire_created *fail
 		if (set_sysctl(sysctl.value) < 0)
 			return -1;
 	*failure = (struct wire_created){ WIRE_STEP_ROOT };
-	return sethostname(request->hostname, strlen(request->hostname))
-		       ?: setdomainname(request->domainname, strlen(request->domainname));
+	if (sethostname(request->hostname, strlen(request->hostname)) < 0)
+		return -1;
+	/* An engine may have given it as a sysctl instead. */
+	return streq(request->domainname, "(none)")
+		       ? 0
+		       : setdomainname(request->domainname, strlen(request->domainname));
 }
 
 int root_enter(const struct request *request, struct wire_created *failure)
