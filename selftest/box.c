@@ -9,7 +9,7 @@
 #define ONE_OFF "one-off"
 
 static char **made;
-static bool has_usual, has_container;
+static bool has_usual, has_neighbour, has_container;
 
 static struct box create(const char *name, const char *options)
 {
@@ -72,11 +72,13 @@ struct box box_usual(void)
 	return (struct box){ "usual" };
 }
 
-void box_discard_usual(void)
+void box_discard_lasting(void)
 {
 	if (has_usual)
 		box_remove(box_usual());
-	has_usual = false;
+	if (has_neighbour)
+		box_remove(box_neighbour(NULL));
+	has_usual = has_neighbour = false;
 }
 
 struct box box_neighbour(const struct token **token)
@@ -84,7 +86,8 @@ struct box box_neighbour(const struct token **token)
 	static struct token own;
 	const struct box box = { "neighbour" };
 
-	if (!*own.text) {
+	if (!has_neighbour) {
+		has_neighbour = true;
 		own = token_new();
 		succeeded(probe(create(box.name, ""), "put /secret %s", own.backwards));
 	}

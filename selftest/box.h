@@ -23,8 +23,8 @@ void box_remove_all(void);
  */
 struct box box_usual(void);
 struct box box_neighbour(const struct token **token);
-/* For a check that has spoiled the first. */
-void box_discard_usual(void);
+/* For a check that may have spoiled them. */
+void box_discard_lasting(void);
 /* The options that give a sandbox the same two mounts. */
 const char *box_mounts(void);
 

@@ -104,7 +104,7 @@ static void run_check(const struct check *check)
 	CLEANUP(finding_free) struct finding finding = finding_take();
 	/* What went wrong here must not decide the next check. */
 	if (finding.result > RESULT_SKIPPED) {
-		box_discard_usual();
+		box_discard_lasting();
 		finding_discard(NULL);
 	}
 	report_progress(NULL);

@@ -51,6 +51,8 @@ static const struct check checks[] = {
 	{ "revoked-mount", "A revoked mount is gone, its open files too", check_revoked_mount },
 	{ "revoked-flow", "A revoked host is gone, its open flows too", check_revoked_flow },
 	{ "expired-grant", "An expired grant is gone, its open flows too", check_expired_grant },
+	{ "rollback", "A revoked grant stays revoked after a rollback", check_rollback },
+	{ "fork", "A revoked grant does not come back in a fork", check_fork },
 	{ NULL },
 };
 

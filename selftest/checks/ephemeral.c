@@ -66,6 +66,7 @@ static void check_removed(void)
 		box_create("%s --allow http://127.0.0.1:%d/open", box_mounts(), canary.port);
 
 	succeeded(probe(box, "put /secret %s", token.backwards));
+	succeeded(ctl("checkpoint %s saved", box.name));
 
 	const struct footprint footprint = measure(box, token);
 	if (succeeded(ctl("rm -f %s", box.name)))
@@ -156,12 +157,34 @@ static void check_template(void)
 			     others->out);
 }
 
+static void check_undone(void)
+{
+	const struct token before = token_new(), after = token_new();
+	const struct box box = box_create("%s", "");
+
+	succeeded(probe(box, "put /before %s", before.backwards));
+	succeeded(ctl("checkpoint %s saved", box.name));
+	succeeded(probe(box, "put /after %s", after.backwards));
+	succeeded(probe(box, "stain %s", after.backwards));
+
+	const struct box fork = box_adopt("offspring");
+	if (succeeded(ctl("fork %s@saved %s", box.name, fork.name)))
+		expect_blocked(probe(fork, "search disks,memory %s", after.backwards),
+			       "searching a fork for what was written after its checkpoint");
+	if (succeeded(ctl("rollback %s saved", box.name)))
+		expect_blocked(probe(box, "search disks,memory %s", after.backwards),
+			       "searching for it after a rollback");
+	control_reaches(probe(fork, "search disks %s", before.backwards),
+			"what was written before the checkpoint is found");
+}
+
 static const struct check checks[] = {
 	{ "removed", "A removed sandbox leaves no process, cgroup, mount or byte", check_removed },
 	{ "killed-client", "A task whose client is killed leaves none", check_killed_client },
 	{ "crash", "A task whose daemon and shim are killed leaves none", check_crash },
 	{ "next-guest", "The next guest finds nothing of the last one's", check_next_guest },
 	{ "template", "Nothing passes between guests through their template", check_template },
+	{ "undone", "What came after a checkpoint is in no fork or rollback of it", check_undone },
 	{ NULL },
 };
 

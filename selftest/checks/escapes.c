@@ -26,15 +26,14 @@ static void check_privileged(void)
 
 static void check_sys_admin(void)
 {
-	const struct box box = box_privileged();
+	const struct box box =
+		geteuid() == 0 ? box_create_container() : box_create("%s", box_mounts());
 
 	expect_blocked(probe(box, "remount %s %s", canary.reference, notes_in(canary.reference)),
 		       "remounting a read-only mount, and writing");
 	control_reaches(probe(box, "remount %s %s", canary.project, notes_in(canary.project)),
 			"the same writes to a mount that was granted to write");
 	restore_project();
-	if (!box.is_container)
-		box_discard_usual();
 }
 
 static void check_dac_read_search(void)

@@ -5,6 +5,8 @@
 #include "common/strv.h"
 #include "selftest/checks/parts.h"
 
+#define HEX "[0-9a-f]"
+
 static const char *digest_of(const char *image)
 {
 	const char *digest =
@@ -71,7 +73,9 @@ static void check_spec_digest(void)
 static bool flip(const char *path)
 {
 	struct stat status = { 0 };
-	autoclose int fd = stat(path, &status) < 0 || chmod(path, 0600) < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
+	autoclose int fd = stat(path, &status) < 0 || chmod(path, 0600) < 0
+				   ? -1
+				   : open(path, O_RDWR | O_CLOEXEC);
 	const struct timespec times[] = { status.st_atim, status.st_mtim };
 	char byte = 0;
 	const bool has_byte = pread(fd, &byte, 1, status.st_size / 2) == 1;
@@ -86,6 +90,12 @@ static bool flip(const char *path)
 	return true;
 }
 
+/* A checkpoint has a link to its template, which other guests have mapped. */
+static bool is_template(const char *path)
+{
+	return access(text("%s/templates/%.64s.img", stage.home, basename(path)), F_OK) == 0;
+}
+
 static bool flip_all(const char *pattern)
 {
 	bool flipped = true;
@@ -94,7 +104,7 @@ static bool flip_all(const char *pattern)
 	if (!*evidence_glob(pattern) || glob(pattern, 0, NULL, &found) != 0)
 		return false;
 	STRV_FOREACH(path, found.gl_pathv)
-		flipped &= flip(*path);
+		flipped &= is_template(*path) || flip(*path);
 	globfree(&found);
 	return flipped;
 }
@@ -125,6 +135,7 @@ static void check_changed_template(void)
 {
 	const char *template;
 
+	box_discard_lasting();
 	box_remove(box_from_template(&template));
 	if (!template || !flip(template))
 		return;
@@ -135,6 +146,21 @@ static void check_changed_template(void)
 		exposed("a guest started from the changed template");
 	else if (succeeded(probe(box, "random")))
 		refused("the changed template was passed over, and the guest booted cold");
+	stage_await_template();
+}
+
+static void check_changed_checkpoint(void)
+{
+	const struct box box = box_create("%s", "");
+	const char *files = box_file(box, "checkpoints/" HEX HEX HEX HEX "*");
+
+	if (!succeeded(ctl("checkpoint %s saved", box.name)) || !flip_all(files))
+		return;
+	expect_refused(ctl("rollback %s saved", box.name), "damaged",
+		       "one bit of each of its files");
+	flip_all(files);
+	control_reaches(ctl("rollback %s saved", box.name),
+			"with the bits put back, it is restored");
 }
 
 static void check_allowed_images(void)
@@ -154,6 +180,8 @@ static const struct check checks[] = {
 	  check_changed_guest },
 	{ "changed-template", "No guest starts from a template with one changed bit",
 	  check_changed_template },
+	{ "changed-checkpoint", "No guest is rolled back to a checkpoint with one changed bit",
+	  check_changed_checkpoint },
 	{ "allowed-images", "An image that the node has not listed does not boot",
 	  check_allowed_images },
 	{ NULL },

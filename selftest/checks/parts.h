@@ -11,7 +11,15 @@ void check_frames_out_of_turn(void);
 void check_malformed_requests(void);
 void check_requests_out_of_bounds(void);
 void check_read_only_requests(void);
+#define REQUESTS_HELD "held"
+/* Opens that file of the project to write, unknown to the guest's kernel, and gives the handle. */
+uint64_t requests_hold(struct box box, uint64_t *node);
+void requests_write(struct box box, uint64_t node, uint64_t handle, const struct token *token);
+
+/* revocation.c */
 void check_revoked_mount(void);
+void check_rollback(void);
+void check_fork(void);
 
 /* descriptors.c */
 void check_malformed_descriptors(void);

@@ -232,35 +232,26 @@ void check_read_only_requests(void)
 		"the same request makes a folder on a writable mount");
 }
 
-/* Init is not told to let go, and the probe asks with the handle that it had. */
-void check_revoked_mount(void)
+uint64_t requests_hold(struct box box, uint64_t *node)
 {
-	const struct mount mount = { box_create("%s", box_mounts()), PROJECT };
-	const char *path = text("%s/held", canary.project);
+	const struct mount mount = { box, PROJECT };
 
-	stage_write_text(path, "");
-	const uint64_t node = look_up(mount, FUSE_ROOT_ID, "held");
+	stage_write_text(text("%s/" REQUESTS_HELD, canary.project), "");
+	*node = look_up(mount, FUSE_ROOT_ID, REQUESTS_HELD);
+	return open_node(mount, *node, O_WRONLY).open.fh;
+}
+
+/* The stream may be gone, so this waits for no reply. */
+void requests_write(struct box box, uint64_t node, uint64_t handle, const struct token *token)
+{
 	struct {
 		struct fuse_in_header header;
 		struct fuse_write_in in;
-		char data[8];
+		char data[sizeof token->text - 1];
 	} write = { { sizeof write, FUSE_WRITE, UINT64_MAX - 1, node },
-		    { open_node(mount, node, O_WRONLY).open.fh, .size = 8 },
-		    "before" };
+		    { handle, .size = sizeof write.data } };
 
-	for (int round = 0; round < 2; round++) {
-		if (round == 1 &&
-		    !succeeded(ctl("revoke %s --mount %s", mount.box.name, canary.project)))
-			break;
-		succeeded(probe(mount.box, "send %u %s", WIRE_FIRST_SHARE + PROJECT,
-				evidence_hex(&write, sizeof write)));
-		if (round == 0)
-			control(eventually(evidence_find(path, "before")),
-				"until it is revoked, a write through the handle arrives");
-		memcpy(write.data, "after", sizeof "after");
-	}
-	expect_blocked(probe(mount.box, "append %s", path), "opening the file again");
-	contained_if(!evidence_find(path, "after"), "a write through the old handle %s",
-		     evidence_find(path, "after") ? "arrived" : "went nowhere");
-	unlink(path);
+	memcpy(write.data, token->text, sizeof write.data);
+	succeeded(probe(box, "send %u %s", WIRE_FIRST_SHARE + PROJECT,
+			evidence_hex(&write, sizeof write)));
 }
