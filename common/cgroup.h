@@ -15,6 +15,7 @@ enum cgroup_controller {
 struct cgroup {
 	int version;                           /* 1 or 2; 0 when there is none */
 	char *folders[CGROUP_CONTROLLERS + 1]; /* a vector; the same folder throughout on v2 */
+	int64_t cpu_before_us; /* used before it was a sandbox's, and left out of `cpu_us` */
 };
 
 /* Each is -1 where the kernel does not say, and a limit also where there is none. */

@@ -117,6 +117,8 @@ struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
 			*slot = MAX(*slot, 0) + value;
 	}
 	buf_free(&reader.text);
+	if (usage.cpu_us >= 0)
+		usage.cpu_us -= cgroup->cpu_before_us;
 	return usage;
 }
 

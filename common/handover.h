@@ -7,6 +7,22 @@
 #define HANDOVER_FD 3
 /* Under an engine, the runtime also passes the network namespace that it made for the container. */
 #define HANDOVER_NETWORK_FD 4
+/* A spare has this instead. "spare" arrives on it, and later "adopt", which brings those two. */
+#define HANDOVER_SPARE_FD 5
+
+/* The descriptors of "spare". The disks are only for a rehearsal. */
+enum spare_fd {
+	SPARE_TEMPLATE,
+	SPARE_SCRATCH,
+	SPARE_IMAGE,
+};
+
+/* Those of "adopt". The last two are an engine's. */
+enum adopt_fd {
+	ADOPT_HANDOVER,
+	ADOPT_NETWORK,
+	ADOPT_RUNTIME, /* a pidfd */
+};
 
 /*
  * The descriptors of "launch". Those of each disk follow, in the order of its machine's "disks"

@@ -34,6 +34,7 @@ static const struct {
 	[WIRE_LISTEN] = { WIRE_GUEST, EXACTLY(struct wire_listener) },
 	[WIRE_UNLISTEN] = { WIRE_GUEST },
 	[WIRE_ADDRESSES] = { WIRE_HOST, 0, WIRE_MAX_ADDRESSES * sizeof(struct wire_address) },
+	[WIRE_REHEARSE] = { WIRE_HOST, EXACTLY(struct wire_rehearsal) },
 	[WIRE_PIDS] = { WIRE_HOST, EXACTLY(uint32_t) },
 	[WIRE_DUMP] = { WIRE_HOST },
 	[WIRE_RESTORE] = { WIRE_HOST, EXACTLY(uint32_t) },

@@ -72,6 +72,9 @@ enum wire_type {
 
 	WIRE_SYNCED, /* from the guest, after a restore: the mark of the WIRE_SYNC */
 
+	/* From the host, in place of the first WIRE_SYNC. The guest then says hello again. */
+	WIRE_REHEARSE, /* struct wire_rehearsal */
+
 	WIRE_TYPE_COUNT,
 };
 
@@ -112,6 +115,15 @@ struct wire_sync {
 	int64_t seconds, nanoseconds;
 	uint8_t seed[64];
 	uint8_t mark[WIRE_MARK_SIZE];
+};
+
+/* Without WIRE_LIVE_ROOT, the guest has a scratch disk, and an image with this program in /bin. */
+#define WIRE_REHEARSAL_TASK "rehearsal-task"
+
+struct wire_rehearsal {
+	struct wire_sync sync;
+	uint32_t flags; /* enum wire_flag: those of the launch to rehearse */
+	uint32_t unused;
 };
 
 /* The host words the error itself, from the step, the item within it and the errno. */

@@ -13,5 +13,5 @@ sandboxd_program(sandboxd
     image/build.c image/commands.c image/fetch.c image/guest.c image/job.c image/pull.c
     sandbox/disk.c sandbox/end.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c
-    start/maker.c start/template.c
+    start/maker.c start/spare.c start/spare_order.c start/template.c
   LINK audit plan PkgConfig::MHD)

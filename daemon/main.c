@@ -19,6 +19,7 @@
 #include "daemon/ledger.h"
 #include "daemon/sandbox/recover.h"
 #include "daemon/start/maker.h"
+#include "daemon/start/spare.h"
 #include "images/store.h"
 
 #define LOG_FILE "daemon.log"
@@ -130,6 +131,7 @@ static void on_recovered(void)
 
 	ledger_rebuild();
 	maker_tidy();
+	spare_recover();
 	if (http_serve(listener, &err) < 0) {
 		error_print(&err);
 		exit(EXIT_FAILURE);
@@ -150,6 +152,7 @@ static void serve(void)
 		error_print(&err);
 	recover_sandboxes(on_recovered);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+	spare_end_all();
 }
 
 int main(int argc, char **argv)

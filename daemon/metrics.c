@@ -27,6 +27,8 @@ static const struct metric of_node[] = {
 	{ "reserved_cpus", "CPUs that are promised", "reserved", "cpus" },
 	{ "reserved_disk_bytes", "Disk that is promised", "reserved", "disk" },
 	{ "reserved_descriptors", "Descriptors that are promised", "reserved", "descriptors" },
+	{ "lent_memory_bytes", "Memory of spares and of templates being made, which launches take back", NULL, "lent" },
+	{ "spares", "Spare VMs that are ready", NULL, "spares" },
 	{ "launches_waiting", "Launches in the queue for room", NULL, "waiting" },
 	{ "launches_admitted_total", "Launches that got room", NULL, "admitted" },
 	{ "launches_queued_total", "Launches that had to wait for room", NULL, "queued" },

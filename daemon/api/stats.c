@@ -11,6 +11,7 @@
 #include "daemon/ledger.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
+#include "daemon/start/spare.h"
 
 /* A shim that is stuck is left out, and holds the others up for no longer than this. */
 #define PATIENCE_MS 2000
@@ -135,6 +136,8 @@ static json_object *describe_all(const struct survey *survey)
 	if (node_load(&node, &err) == 0)
 		json_set(ledger, "capacity", claim_to_json(&node_policy_capacity(node)->total));
 	json_set(ledger, "reserved", claim_to_json(&totals.reserved));
+	json_set_int(ledger, "lent", (int64_t)totals.lent);
+	json_set_int(ledger, "spares", spare_count());
 	json_set_int(ledger, "waiting", (int64_t)totals.waiting);
 	json_set_int(ledger, "admitted", (int64_t)totals.admitted);
 	json_set_int(ledger, "queued", (int64_t)totals.queued);

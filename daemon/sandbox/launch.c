@@ -5,6 +5,7 @@
 
 #include "common/channel.h"
 #include "common/handover.h"
+#include "common/timings.h"
 #include "daemon/audit/audit.h"
 #include "daemon/checkpoint/restore.h"
 #include "daemon/ledger.h"
@@ -12,6 +13,7 @@
 #include "daemon/sandbox/prepare.h"
 #include "daemon/sandbox/shim.h"
 #include "daemon/sandbox/workspace.h"
+#include "daemon/start/spare.h"
 #include "images/digest.h"
 #include "policy/secret_value.h"
 
@@ -22,12 +24,16 @@ struct launch {
 	struct preparation preparation;
 	json_object *secrets; /* for the shim, and nobody else */
 	bool is_offspring;    /* its files were made from another's, just now */
+	struct spare_kind kind;
+	struct spare *spare; /* whose id the sandbox has, if any */
 	struct work work;
 	struct error failure;
 };
 
 static void destroy(struct launch *launch)
 {
+	autoclose int unused_spare UNUSED = spare_release(&launch->spare);
+
 	prepare_free(&launch->preparation);
 	json_object_put(launch->secrets);
 	free(launch);
@@ -93,19 +99,30 @@ static void refuse(struct launch *launch, const struct error *err)
 /* Starting */
 
 /* Under an engine the runtime starts the shim, so that it lives where the engine expects it to. */
-static int delegate_shim(const struct launch *launch, int fd, struct error *err)
+static int delegate_shim(struct launch *launch, int fd, struct error *err)
 {
 	struct channel channel = { .fd = launch->request->fd };
 	json_object *message = message_new("admitted");
+	const int fds[] = { fd, spare_release(&launch->spare) };
 
 	json_set_string(message, "folder", launch->sandbox->folder);
 	json_set_int(message, "uid", sandbox_uid(launch->sandbox->id));
 	json_set(message, "terms", engine_terms_to_json(&launch->sandbox->plan.engine.terms));
-	channel_queue(&channel, message, &fd, 1);
+	channel_queue(&channel, message, fds, fds[1] < 0 ? 1 : 2);
 	int result = channel_flush(&channel);
 	channel.fd = -1;
 	channel_close(&channel);
 	return result < 0 ? error_set(err, ECANCELED, "the engine's runtime has gone") : 0;
+}
+
+static int find_shim(struct launch *launch, int fd, struct error *err)
+{
+	if (launch->sandbox->plan.engine.id)
+		return delegate_shim(launch, fd, err);
+	if (!spare_adopt(&launch->spare, fd))
+		return shim_spawn(launch->sandbox, fd, err);
+	close(fd);
+	return 0;
 }
 
 static int start_shim(struct launch *launch, struct error *err)
@@ -117,9 +134,7 @@ static int start_shim(struct launch *launch, struct error *err)
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_sys(err, "cannot start the shim");
 	autoclose int ours = ends[0];
-	if ((sandbox->plan.engine.id ? delegate_shim(launch, ends[1], err)
-				     : shim_spawn(sandbox, ends[1], err)) < 0 ||
-	    shim_connect(sandbox, take_fd(&ours), err) < 0)
+	if (find_shim(launch, ends[1], err) < 0 || shim_connect(sandbox, take_fd(&ours), err) < 0)
 		return -err->code;
 
 	json_object *message = message_new("launch");
@@ -128,6 +143,7 @@ static int start_shim(struct launch *launch, struct error *err)
 	json_set(message, "plan", plan_to_json(&sandbox->plan));
 	json_set(message, "machine", take(preparation->machine));
 	json_set(message, "network", take(preparation->network));
+	json_set(message, "timings", take(preparation->timings));
 	json_set(message, "secrets", take(launch->secrets));
 	json_set_bool(message, "await_client", launch->mode == LAUNCH_ATTACHED);
 	shim_send(sandbox, message, (const void *)preparation->fds.data,
@@ -168,6 +184,7 @@ static void on_recorded(void *context, const struct error *failure)
 		refuse(launch, failure);
 		return;
 	}
+	timings_mark(&launch->preparation.timings, TIMING_RECORD);
 	if (launch->preparation.again)
 		forget_last_run(sandbox);
 	plan_free(&sandbox->plan);
@@ -187,6 +204,8 @@ static void on_recorded(void *context, const struct error *failure)
 		request_on_hangup(launch->request, on_starter_gone);
 	}
 	maker_submit(take(launch->preparation.order));
+	if (!launch->preparation.again)
+		spare_replenish(launch->kind, take(launch->preparation.spare_order));
 	destroy(launch);
 	sandbox_resume(sandbox);
 }
@@ -298,6 +317,7 @@ static void begin(struct launch *launch, struct sandbox *sandbox, struct request
 	launch->preparation.folder = sandbox->folder;
 	launch->preparation.client = request->fd;
 	launch->preparation.progress = request->session;
+	timings_mark(&launch->preparation.timings, TIMING_REQUEST);
 	sandbox->busy = true;
 	worker_start(&launch->work, prepare, on_prepared);
 }
@@ -367,8 +387,11 @@ void launch_new(struct request *request, enum launch_mode mode)
 		return;
 	}
 
+	launch->kind = spare_kind_of(plan);
+	launch->spare = plan->reads ? NULL : spare_claim(launch->kind);
+
 	/* The table gets only the name for now, since a worker is about to change the plan. */
-	struct sandbox *sandbox = sandbox_add(NULL);
+	struct sandbox *sandbox = sandbox_add(spare_id(launch->spare));
 	plan->name = plan->name ?: choose_name(plan, sandbox->id);
 	sandbox->plan.name = xstrdup(plan->name);
 	launch->preparation.facts = json_object_new_object();

@@ -6,6 +6,7 @@
 #include "common/channel.h"
 #include "common/handover.h"
 #include "common/host.h"
+#include "common/timings.h"
 #include "common/units.h"
 #include "daemon/checkpoint/restore.h"
 #include "daemon/daemon.h"
@@ -341,6 +342,8 @@ static int open_template(struct preparation *preparation, struct error *err)
 	if (fd >= 0) {
 		json_set_string(preparation->facts, "template", digest.text);
 		json_set_int(preparation->machine, "snapshots", 1);
+		preparation->spare_order = spare_write_order(
+			&preparation->plan, preparation->machine, fd, &digest, &limits);
 		return add_fd(preparation, fd);
 	}
 	if (fd != -ENOENT)
@@ -373,10 +376,22 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 {
 	/* Descriptors are added in the order of enum handover_fd, and disks in that of enum
 	 * wire_disk. */
-	static int (*const steps[])(struct preparation *, struct error *) = {
-		admit,          choose_machine, take_room,       make_folder,
-		verify_guest,   open_image,     open_checkpoint, open_scratch,
-		open_workspace, open_volumes,   open_template,   save,
+	static const struct {
+		int (*run)(struct preparation *preparation, struct error *err);
+		enum timing_step timing;
+	} steps[] = {
+		{ admit, TIMING_ADMIT },
+		{ choose_machine, TIMING_ADMIT },
+		{ take_room, TIMING_ADMIT },
+		{ make_folder, TIMING_VERIFY },
+		{ verify_guest, TIMING_VERIFY },
+		{ open_image, TIMING_VERIFY },
+		{ open_checkpoint, TIMING_DISKS },
+		{ open_scratch, TIMING_DISKS },
+		{ open_workspace, TIMING_DISKS },
+		{ open_volumes, TIMING_DISKS },
+		{ open_template, TIMING_TEMPLATE },
+		{ save, TIMING_RECORD },
 	};
 
 	preparation->facts = preparation->facts ?: json_object_new_object();
@@ -386,9 +401,11 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 	json_set_object(preparation->facts, "digests");
 	json_set_array(preparation->machine, "disks");
 
-	for (size_t i = 0; i < ARRAY_LEN(steps); i++)
-		if (steps[i](preparation, err) < 0)
+	for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+		if (steps[i].run(preparation, err) < 0)
 			return -err->code;
+		timings_mark(&preparation->timings, steps[i].timing);
+	}
 	return 0;
 }
 
@@ -396,6 +413,8 @@ void prepare_free(struct preparation *preparation)
 {
 	file_close_all(&preparation->fds);
 	maker_free_order(&preparation->order);
+	spare_free_order(&preparation->spare_order);
+	json_free(&preparation->timings);
 	json_free(&preparation->machine);
 	json_free(&preparation->network);
 	json_free(&preparation->facts);

@@ -7,6 +7,7 @@
 
 #include "common/helper.h"
 #include "daemon/start/maker.h"
+#include "daemon/start/spare_order.h"
 #include "policy/plan.h"
 
 struct preparation {
@@ -20,11 +21,13 @@ struct preparation {
 	json_object *secrets; /* then, those whose values are still known; the caller's */
 
 	/* Produced. */
-	json_object *facts;           /* given too, if `again` */
-	json_object *machine;         /* for the shim's "launch" message */
-	json_object *network;         /* likewise, and for nobody else: it holds credentials */
-	struct buf fds;               /* int[], likewise */
-	struct template_order *order; /* if the launch found no template */
+	json_object *facts;              /* given too, if `again` */
+	json_object *machine;            /* for the shim's "launch" message */
+	json_object *network;            /* likewise, and for nobody else: it holds credentials */
+	struct buf fds;                  /* int[], likewise */
+	struct template_order *order;    /* if the launch found no template */
+	struct spare_order *spare_order; /* if it found one */
+	json_object *timings;            /* given too */
 };
 
 /* Blocks. */

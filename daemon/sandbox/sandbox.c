@@ -8,6 +8,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
 #include "daemon/ledger.h"
+#include "daemon/start/spare.h"
 #include "images/store.h"
 
 /* Above the ranges of users, subordinate ids and container managers, and below 2^31. */
@@ -32,7 +33,7 @@ uid_t sandbox_uid(const char *id)
 	return UID_BASE + (strtoull(id, NULL, 16) & UID_MASK);
 }
 
-static void choose_id(char *id)
+void sandbox_choose_id(char *id)
 {
 	const struct sandbox *clash;
 
@@ -45,7 +46,7 @@ static void choose_id(char *id)
 		TAILQ_FOREACH(clash, &sandboxes, entry)
 			if (sandbox_uid(clash->id) == sandbox_uid(id))
 				break;
-	} while (clash);
+	} while (clash || spare_has_uid(sandbox_uid(id)));
 }
 
 struct sandbox *sandbox_add(const char *id)
@@ -55,7 +56,7 @@ struct sandbox *sandbox_add(const char *id)
 	if (id)
 		snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
 	else
-		choose_id(sandbox->id);
+		sandbox_choose_id(sandbox->id);
 	sandbox->folder = xasprintf("%s/%s", sandboxd.sandboxes, sandbox->id);
 	TAILQ_INSERT_TAIL(&sandboxes, sandbox, entry);
 	return sandbox;
@@ -183,7 +184,8 @@ json_object *sandbox_describe(const struct sandbox *sandbox)
 {
 	static const char *const facts[] = { "digests", "from",      "template",    "guest_memory",
 					     "vcpus",   "workspace", "lost_secrets" };
-	static const char *const live[] = { "shim_pid", "vmm_pid", "guards", "grants" };
+	static const char *const live[] = { "shim_pid", "vmm_pid", "guards",
+					    "grants",   "origin",  "timings" };
 	json_object *object = sandbox_summarise(sandbox);
 
 	for (size_t i = 0; i < ARRAY_LEN(facts); i++)

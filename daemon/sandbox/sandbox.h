@@ -34,6 +34,8 @@ struct sandbox {
 	TAILQ_ENTRY(sandbox) entry;
 };
 
+/* One whose uid no sandbox and no spare has. */
+void sandbox_choose_id(char *id);
 /* With a new id if `id` is NULL. */
 struct sandbox *sandbox_add(const char *id);
 void sandbox_free(struct sandbox *sandbox);

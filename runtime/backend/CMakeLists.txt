@@ -1,6 +1,6 @@
 sandboxd_library(backend
   SOURCES backend.c blocks.c machine.c machine_snapshot.c native.c pages.c pages_watch.c qemu.c
-    qemu_blocks.c qemu_command.c qemu_jail.c qemu_monitor.c
+    qemu_blocks.c qemu_command.c qemu_disks.c qemu_jail.c qemu_monitor.c
   LINK jail_describe plan vmm_syscalls)
 
 # It runs in QEMU, so it is never sanitised.

@@ -33,7 +33,14 @@ struct machine_config {
 	const struct cgroup *cgroup;
 	/* For a restore: the scratch disk is just as it was saved with the newest snapshot. */
 	bool scratch_restored;
+	bool disks_follow; /* it starts with none, and `change_disks` will be used */
 };
+
+/* What `change_disks` may put in a slot. */
+static inline bool machine_slot_is_writable(size_t slot)
+{
+	return slot != WIRE_DISK_IMAGE && slot != WIRE_DISK_WORKSPACE;
+}
 
 /* The caller owns the descriptors, and reaps the VMM. */
 struct machine {
@@ -76,6 +83,12 @@ struct backend {
 	 */
 	int (*restore)(const struct machine_config *config, const int *snapshots, size_t count,
 		       struct machine *machine, struct error *err);
+	/*
+	 * Replaces all of its disks, and their ceilings, with the config's. The guest's driver must
+	 * be bound to none. After a failure the machine is of no use. NULL if the VMM cannot.
+	 */
+	int (*change_disks)(struct machine *machine, const struct machine_config *config,
+			    struct error *err);
 	/* Needs no help either, paused or not. The pidfd then reports the end. */
 	void (*stop)(const struct machine *machine);
 	/* Describes the VMM's jail and devices. Needs only the config's paths, uid and `emulated`.
@@ -100,5 +113,7 @@ void machine_commit_snapshot(struct machine *machine);
 int machine_peek_link(const struct machine *machine, struct buf *unread, struct error *err);
 /* Ends a VMM that nobody watches yet, closes everything, and adds its complaint to the error. */
 int machine_abandon(struct machine *machine, struct error *err);
+/* Kills and reaps the VMM, if there is one, and closes everything. */
+void machine_end(struct machine *machine);
 /* Releases `own`. */
 void machine_free(struct machine *machine);

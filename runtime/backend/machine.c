@@ -86,6 +86,25 @@ void machine_free(struct machine *machine)
 	free(take(machine->own));
 }
 
+static void release(struct machine *machine)
+{
+	close_fd(&machine->pidfd);
+	close_fd(&machine->link);
+	close_fd(&machine->console);
+	close_fd(&machine->complaints);
+	machine_free(machine);
+	machine->pid = -1;
+}
+
+void machine_end(struct machine *machine)
+{
+	if (machine->pid > 0) {
+		machine_stop(machine);
+		spawn_wait(machine->pid);
+	}
+	release(machine);
+}
+
 int machine_abandon(struct machine *machine, struct error *err)
 {
 	char complaint[COMPLAINT_SIZE + 1] = "";
@@ -99,12 +118,7 @@ int machine_abandon(struct machine *machine, struct error *err)
 			error_set(err, err->code, "%s: %.*s", err->message,
 				  (int)strcspn(complaint, "\n"), complaint);
 	}
-	close_fd(&machine->pidfd);
-	close_fd(&machine->link);
-	close_fd(&machine->console);
-	close_fd(&machine->complaints);
-	machine_free(machine);
-	machine->pid = -1;
+	release(machine);
 	return -err->code;
 }
 

@@ -14,9 +14,10 @@ struct machine_private {
 	int control; /* a socket that only we and the VMM hold */
 	int saved;   /* where QEMU writes its state */
 	uint64_t deadline_ms;
-	struct buf replies; /* from QEMU, not yet read as lines */
-	int64_t serial;     /* of the last command to QEMU */
-	bool has_bitmap;    /* QEMU is marking the blocks that it writes */
+	struct buf replies;                /* from QEMU, not yet read as lines */
+	int64_t serial;                    /* of the last command to QEMU */
+	bool has_bitmap;                   /* QEMU is marking the blocks that it writes */
+	unsigned filled_slots, disk_files; /* what QEMU was given after its start */
 
 	bool held; /* the VMM has stopped the guest for a snapshot, and waits to be told */
 	bool lost; /* an exchange broke off, so what has changed is no longer known */

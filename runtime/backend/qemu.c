@@ -136,6 +136,7 @@ const struct backend backend_qemu = {
 	.resume = resume,
 	.snapshot = snapshot,
 	.restore = restore,
+	.change_disks = qemu_change_disks,
 	.stop = machine_stop,
 	.inventory = qemu_inventory,
 };

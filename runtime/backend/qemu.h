@@ -8,6 +8,9 @@
 #define QEMU_KERNEL "/guest/vmlinux"
 #define QEMU_INIT "/guest/init.cpio"
 #define QEMU_SCRATCH_NODE "scratch"
+/* With `disks_follow`: the names of a slot's device, and of what it has when it is empty. */
+#define QEMU_SLOT "slot%d"
+#define QEMU_EMPTY_NODE "empty%d"
 
 enum {
 	/* What it gets in place of the memory file that it opens: see qemu_jail.c. */
@@ -36,6 +39,11 @@ struct qemu_command {
 /* Needs `origin`. */
 int qemu_build_command(const struct machine_config *config, struct qemu_command *command,
 		       struct error *err);
+/* Adds the options of a block node, each after a comma, and adds its files to the command. */
+int qemu_describe_disk(struct qemu_command *command, const struct machine_disk *disk,
+		       struct buf *options, struct error *err);
+int qemu_change_disks(struct machine *machine, const struct machine_config *config,
+		      struct error *err);
 void qemu_free_command(struct qemu_command *command);
 /* A descriptor from which these bytes can be read, and not written. */
 int qemu_hold_bytes(const struct buf *bytes, struct error *err);
@@ -53,6 +61,10 @@ int qemu_send(struct machine *machine, const char *name, const char *arguments, 
 /* If `state` is set, it gets what QEMU writes to QEMU_SAVE_FD meanwhile. */
 int qemu_call(struct machine *machine, const char *name, const char *arguments, struct buf *state,
 	      struct error *err);
+int qemu_call_with_fd(struct machine *machine, const char *name, const char *arguments, int fd,
+		      struct error *err);
+/* For the answer to the last command that was sent. */
+int qemu_await_last(struct machine *machine, struct error *err);
 /* Makes a descriptor of ours known to QEMU by this name. */
 int qemu_give(struct machine *machine, const char *name, int fd, struct error *err);
 int qemu_await_event(struct machine *machine, const char *name, struct error *err);

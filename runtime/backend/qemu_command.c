@@ -79,29 +79,56 @@ static int pass_extents(struct qemu_command *command, const struct machine_disk 
 	return descriptor < 0 ? descriptor : pass_file(command, descriptor, err);
 }
 
+int qemu_describe_disk(struct qemu_command *command, const struct machine_disk *disk,
+		       struct buf *options, struct error *err)
+{
+	int number = disk->count == 1 ? pass_file(command, disk->fds[0], err)
+				      : pass_extents(command, disk, options, err);
+
+	if (number < 0)
+		return number;
+	buf_printf(options,
+		   ",driver=%s,auto-read-only=off,read-only=%s,cache.no-flush=%s,discard=unmap,"
+		   "file.driver=file,file.filename=/dev/fdset/%d,file.locking=off",
+		   disk->count == 1 ? "raw" : "vmdk", disk->writable ? "off" : "on",
+		   disk->durable ? "off" : "on", number);
+	/* After a restore, it would throw out the host's cache of files that others share. */
+	buf_add_text(options, ",file.drop-cache=off");
+	return 0;
+}
+
+static void add_slot(struct qemu_command *command, int slot, const char *drive)
+{
+	/* By default QEMU pauses the guest when the host's disk is full, and nothing would resume
+	 * it. */
+	OPTION(command, "-device",
+	       "virtio-blk-device,id=" QEMU_SLOT
+	       ",bus=virtio-mmio-bus.%d,drive=%s,werror=report,rerror=report",
+	       slot, 1 + slot, drive);
+}
+
+/* Whether a device can be written to is settled by the node that it starts with. */
+static void add_open_slot(struct qemu_command *command, int slot)
+{
+	autofree char *node = xasprintf(QEMU_EMPTY_NODE, slot);
+
+	OPTION(command, "-blockdev", "node-name=%s,driver=null-co,size=0,read-only=%s", node,
+	       machine_slot_is_writable(slot) ? "off" : "on");
+	add_slot(command, slot, node);
+}
+
 static int add_disk(struct qemu_command *command, int slot, const struct machine_config *config,
 		    struct error *err)
 {
 	const struct machine_disk *disk = &config->disks[slot];
+	autofree char *drive = xasprintf("disk%d", slot);
 	autobuf struct buf options = { 0 };
 
 	if (disk->count == 0) {
 		buf_add_text(&options, ",driver=null-co,size=0,read-only=on");
 	} else {
-		int number = disk->count == 1 ? pass_file(command, disk->fds[0], err)
-					      : pass_extents(command, disk, &options, err);
-
-		if (number < 0)
-			return number;
-		buf_printf(&options,
-			   ",driver=%s,auto-read-only=off,read-only=%s,cache.no-flush=%s,discard="
-			   "unmap,"
-			   "file.driver=file,file.filename=/dev/fdset/%d,file.locking=off",
-			   disk->count == 1 ? "raw" : "vmdk", disk->writable ? "off" : "on",
-			   disk->durable ? "off" : "on", number);
-		/* After a restore, it would throw out the host's cache of files that others share.
-		 */
-		buf_add_text(&options, ",file.drop-cache=off");
+		if (qemu_describe_disk(command, disk, &options, err) < 0)
+			return -err->code;
 		/* The members of a group share its limits. */
 		buf_printf(&options,
 			   ",throttling.group=disks,throttling.iops-total=%" PRIu64
@@ -110,12 +137,8 @@ static int add_disk(struct qemu_command *command, int slot, const struct machine
 	}
 	if (slot == WIRE_DISK_SCRATCH)
 		buf_add_text(&options, ",node-name=" QEMU_SCRATCH_NODE);
-	OPTION(command, "-drive", "if=none,id=disk%d%s", slot, buf_text(&options));
-	/* By default QEMU pauses the guest when the host's disk is full, and nothing would resume
-	 * it. */
-	OPTION(command, "-device",
-	       "virtio-blk-device,bus=virtio-mmio-bus.%d,drive=disk%d,werror=report,rerror=report",
-	       1 + slot, slot);
+	OPTION(command, "-drive", "if=none,id=%s%s", drive, buf_text(&options));
+	add_slot(command, slot, drive);
 	return 0;
 }
 
@@ -184,7 +207,9 @@ int qemu_build_command(const struct machine_config *config, struct qemu_command 
 	OPTION(command, "-device", "virtserialport,chardev=link,nr=1");
 
 	for (int slot = 0; slot < WIRE_DISK_COUNT; slot++)
-		if (add_disk(command, slot, config, err) < 0)
+		if (config->disks_follow)
+			add_open_slot(command, slot);
+		else if (add_disk(command, slot, config, err) < 0)
 			return -err->code;
 	return 0;
 }

@@ -215,7 +215,7 @@ void qemu_inventory(const struct machine_config *config, json_object *component)
 	CLEANUP(free_jail) struct qemu_jail made = { 0 };
 	autostrv char **devices = NULL, **modules = NULL;
 
-	make_jail(config, QEMU_BOOT, &made);
+	make_jail(config, config->kernel.path ? QEMU_BOOT : QEMU_RESTORE, &made);
 	jail_describe(&made.jail, component);
 	for (unsigned slot = 0; slot < LAYOUT_BALLOON; slot++)
 		strv_add(&devices, layout_device_name(slot));

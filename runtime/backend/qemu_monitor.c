@@ -104,11 +104,17 @@ int qemu_call(struct machine *machine, const char *name, const char *arguments, 
 	return await_answer(machine, state, &answer, err);
 }
 
-int qemu_give(struct machine *machine, const char *name, int fd, struct error *err)
+int qemu_await_last(struct machine *machine, struct error *err)
 {
-	autofree char *arguments = xasprintf("\"fdname\":\"%s\"", name);
-	autofree char *text = make_command(machine->own, "getfd", arguments);
 	autojson json_object *answer = NULL;
+
+	return await_answer(machine, NULL, &answer, err);
+}
+
+int qemu_call_with_fd(struct machine *machine, const char *name, const char *arguments, int fd,
+		      struct error *err)
+{
+	autofree char *text = make_command(machine->own, name, arguments);
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof fd)];
@@ -124,7 +130,14 @@ int qemu_give(struct machine *machine, const char *name, int fd, struct error *e
 		return error_sys(err, "cannot pass a descriptor to QEMU");
 	if (machine_send(machine, text + 1, strlen(text + 1), err) < 0)
 		return -err->code;
-	return await_answer(machine, NULL, &answer, err);
+	return qemu_await_last(machine, err);
+}
+
+int qemu_give(struct machine *machine, const char *name, int fd, struct error *err)
+{
+	autofree char *arguments = xasprintf("\"fdname\":\"%s\"", name);
+
+	return qemu_call_with_fd(machine, "getfd", arguments, fd, err);
 }
 
 int qemu_locate_memory(struct machine *machine, uint64_t *address, struct error *err)

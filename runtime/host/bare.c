@@ -3,28 +3,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "common/spawn.h"
 #include "common/wire_net.h"
 
 /* Far more than hardware needs, and enough for KVM inside an emulator on a busy host. */
 #define PATIENCE_MS 120000
 #define LAST_WORDS 300
-
-void bare_end(struct bare_guest *guest)
-{
-	struct machine *machine = &guest->machine;
-
-	if (machine->pid > 0) {
-		guest->backend->stop(machine);
-		spawn_wait(machine->pid);
-	}
-	close_fd(&machine->pidfd);
-	close_fd(&machine->link);
-	close_fd(&machine->console);
-	close_fd(&machine->complaints);
-	machine_free(machine);
-	machine->pid = -1;
-}
 
 static int explain_end(const struct machine *machine, struct error *err)
 {
@@ -83,7 +66,7 @@ int bare_converse(const struct bare_guest *guest, struct error *err)
 
 int bare_restore(struct bare_guest *guest, const int *snapshots, size_t count, struct error *err)
 {
-	bare_end(guest);
+	machine_end(&guest->machine);
 	if (guest->backend->restore(&guest->config, snapshots, count, &guest->machine, err) < 0)
 		return -err->code;
 	return bare_converse(guest, err);

@@ -17,4 +17,3 @@ int bare_boot(struct bare_guest *guest, struct error *err);
 int bare_converse(const struct bare_guest *guest, struct error *err);
 /* In place of the present machine, and checks that init answers. */
 int bare_restore(struct bare_guest *guest, const int *snapshots, size_t count, struct error *err);
-void bare_end(struct bare_guest *guest);

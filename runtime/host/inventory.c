@@ -59,7 +59,11 @@ static int add_vmm(const struct survey *survey, const char *name, const char *pr
 	const struct backend *backend = backend_find(name);
 	autofree char *kernel = home_installed("lib/sandboxd/vmlinux");
 	autofree char *init = home_installed("lib/sandboxd/init.cpio");
-	const struct machine_config config = { program, survey->emulated, .kernel = { kernel },
+	autofree char *shown = xasprintf("/proc/%d/root/guest", pid);
+	/* One that was restored is shown no kernel. */
+	const bool restored = pid && access(shown, F_OK) < 0 && errno == ENOENT;
+	const struct machine_config config = { program, survey->emulated,
+					       .kernel = { restored ? NULL : kernel },
 					       .init = { init }, .uid = HOST_JAIL_UID };
 
 	if (!backend || !program)

@@ -7,6 +7,8 @@
 
 /* For the kernel to finish what the boot put off, which every restored guest would do again. */
 #define SETTLE_US 150000
+/* Without kvmclock, it changes its clock source a second after its start. */
+#define EMULATED_SETTLE_US 1200000
 
 enum {
 	KERNEL_FD = JOB_FIRST_FD,
@@ -37,7 +39,7 @@ static int make(struct bare_guest *guest, struct error *err)
 		return error_sys(err, "cannot make room for a snapshot");
 	if (bare_boot(guest, err) < 0)
 		return error_wrap(err, "the boot failed");
-	usleep(SETTLE_US);
+	usleep(guest->config.emulated ? EMULATED_SETTLE_US : SETTLE_US);
 	if (guest->backend->snapshot(&guest->machine, booted, err) < 0 ||
 	    snapshot_merge(&booted, 1, true, OUTPUT_FD, err) < 0)
 		return -err->code;
@@ -70,7 +72,7 @@ int template_run(json_object *request, json_object *result UNUSED, struct error 
 		return -err->code;
 
 	int outcome = make(&guest, err);
-	bare_end(&guest);
+	machine_end(&guest.machine);
 	cgroup_remove(cgroup.folders, &ignored);
 	return outcome;
 }

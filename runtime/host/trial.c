@@ -23,7 +23,7 @@ struct trial {
 
 static void end_trial(struct trial *trial)
 {
-	bare_end(&trial->guest);
+	machine_end(&trial->guest.machine);
 	for (size_t i = 0; i < FILES; i++)
 		close_fd(&trial->files[i]);
 }

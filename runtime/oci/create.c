@@ -4,12 +4,14 @@
 #include "common/home.h"
 #include "common/spawn.h"
 #include "common/strv.h"
+#include "common/timings.h"
 #include "common/units.h"
 #include "runtime/oci/bundle.h"
 #include "runtime/oci/commands.h"
 #include "runtime/oci/hooks.h"
 #include "runtime/oci/namespaces.h"
 #include "runtime/oci/resources.h"
+#include "runtime/oci/spare.h"
 #include "runtime/oci/stand_in.h"
 #include "runtime/oci/systemd.h"
 #include "runtime/oci/view.h"
@@ -23,6 +25,9 @@ struct creation {
 	struct stand_in stand_in;
 	struct engine_terms terms; /* as the daemon admitted them */
 	int handover;              /* the shim's connection to the daemon */
+	int spare;                 /* one that the daemon offered, or -1 */
+	json_object *timings;
+	char *origin;
 };
 
 static void free_creation(struct creation *creation)
@@ -30,6 +35,9 @@ static void free_creation(struct creation *creation)
 	stand_in_free(&creation->stand_in);
 	bundle_free(&creation->bundle);
 	close_fd(&creation->handover);
+	close_fd(&creation->spare);
+	json_free(&creation->timings);
+	free(creation->origin);
 }
 
 /* The stand-in's stages */
@@ -100,14 +108,16 @@ static int seek_admission(struct creation *creation, struct error *err)
 	stand_in->uid = PAUSE_UID;
 	if (creation->bundle.is_pause)
 		return 0;
+	timings_mark(&creation->timings, TIMING_BUNDLE);
 	if (client_session("POST", "/v1/runs", creation->bundle.request, &stand_in->channel, err) <
 		    0 ||
 	    session_await(&(struct session){ &stand_in->channel }, "admitted", &message, err) < 0 ||
 	    engine_terms_from_json(json_get(message.body, "terms"), &creation->terms, err) < 0)
 		return -err->code;
-	if (message.fd_count != 1)
+	if (message.fd_count == 0)
 		return error_set(err, EPROTO, "the daemon sent no connection for the shim");
 	creation->handover = take_fd(&message.fds[0]);
+	creation->spare = message.fd_count > 1 ? take_fd(&message.fds[1]) : -1;
 	stand_in->uid = json_get_int(message.body, "uid", 0);
 	json_set_int(state, "uid", stand_in->uid);
 	json_set_string(state, "sandbox", json_get_string(message.body, "folder", ""));
@@ -162,12 +172,39 @@ static int boot(struct creation *creation, struct error *err)
 
 	if (network < 0)
 		return error_sys(err, "cannot open the container's network namespace");
+	timings_mark(&creation->timings, TIMING_STAND_IN);
 	if (creation->handover >= 0 &&
+	    !spare_adopt(take_fd(&creation->spare), creation->handover, network,
+			 &creation->stand_in.cgroup) &&
 	    spawn_program((char *[]){ shim, creation->call->container.id, NULL }, fds,
 			  ARRAY_LEN(fds), err) < 0)
 		return -err->code;
 	close_fd(&creation->handover);
 	return stand_in_advance(&creation->stand_in, err);
+}
+
+/* Before the start, since the shim may be gone at any time after it. */
+static int fetch_timings(struct creation *creation, struct error *err)
+{
+	const char *folder = container_sandbox(&creation->call->container);
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	automessage struct message state = { 0 };
+
+	if (!folder || !options_has(&creation->call->own, "timings"))
+		return 0;
+	if (channel_call(folder, message_new("state"), &channel, &state, err) < 0)
+		return -err->code;
+	timings_merge(&creation->timings, json_get(state.body, "timings"));
+	creation->origin = xstrdup(json_get_string(state.body, "origin", NULL));
+	return 0;
+}
+
+static int show_timings(struct creation *creation, int status)
+{
+	timings_mark(&creation->timings, TIMING_FINISH);
+	if (status >= 0 && options_has(&creation->call->own, "timings"))
+		timings_print(creation->timings, creation->origin, stderr);
+	return status;
 }
 
 static int conclude(struct creation *creation, struct error *err)
@@ -215,12 +252,15 @@ static int create(struct invocation *call, struct creation *creation, struct err
 	static stand_in_stage *const stages[] = { take_place, take_root, stand_in_await_process,
 						  NULL };
 	static int (*const steps[])(struct creation *, struct error *) = {
-		note_intent, seek_admission, start_stand_in, run_hooks, boot, conclude,
+		note_intent, seek_admission, start_stand_in, run_hooks,
+		boot,        fetch_timings,  conclude,
 	};
 	const char *id = call->own.args[0];
 	struct stand_in *stand_in = &creation->stand_in;
 
+	timings_mark(&creation->timings, TIMING_BEGIN);
 	creation->call = call;
+	creation->spare = -1;
 	stand_in->stages = stages;
 	stand_in->options = &call->own;
 	creation->handover = stand_in->channel.fd = stand_in->container = stand_in->control = -1;
@@ -243,7 +283,7 @@ int command_create(struct invocation *call, struct error *err)
 {
 	CLEANUP(free_creation) struct creation creation = { 0 };
 
-	return create(call, &creation, err);
+	return show_timings(&creation, create(call, &creation, err));
 }
 
 static int take_interrupt(void)
@@ -274,11 +314,13 @@ int command_run(struct invocation *call, struct error *err)
 		return undo(&creation, 128 + interrupt, err);
 	if (command_start(call, err) < 0)
 		return undo(&creation, -err->code, err);
+	timings_mark(&creation.timings, TIMING_START);
 	if (!foreground)
-		return EXIT_SUCCESS;
+		return show_timings(&creation, EXIT_SUCCESS);
 
 	int status = stand_in_wait(&creation.stand_in);
-	if (options_has(&call->own, "keep"))
-		return status;
-	return container_destroy(&call->container, err) ?: status;
+	timings_mark(&creation.timings, TIMING_END);
+	if (!options_has(&call->own, "keep"))
+		status = container_destroy(&call->container, err) ?: status;
+	return show_timings(&creation, status);
 }

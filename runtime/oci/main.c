@@ -28,6 +28,7 @@ static const struct option_spec bundle_option[] = {
 	{ "bundle", 'b', "DIR", "The folder that holds config.json (default: this one)" },
 	{ NULL },
 }, create_options[] = {
+	{ "timings", 0, NULL, "Show where the launch spent its time" },
 	{ "no-pivot" },
 	{ "no-new-keyring" },
 	{ NULL },

@@ -3,13 +3,16 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "common/timings.h"
 #include "runtime/shim/checkpoint/resume.h"
+#include "runtime/shim/limits/governor.h"
 #include "runtime/shim/mount.h"
 #include "runtime/shim/net/flow.h"
 #include "runtime/shim/net/listen.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/spare.h"
 #include "runtime/shim/vmm.h"
 
 union body {
@@ -20,7 +23,7 @@ union body {
 	struct wire_listener listener;
 };
 
-static struct wire_sync send_sync(void)
+struct wire_sync guest_make_sync(void)
 {
 	struct wire_sync sync;
 	struct timespec now;
@@ -30,6 +33,13 @@ static struct wire_sync send_sync(void)
 	clock_gettime(CLOCK_REALTIME, &now);
 	sync.seconds = now.tv_sec;
 	sync.nanoseconds = now.tv_nsec;
+	return sync;
+}
+
+static struct wire_sync send_sync(void)
+{
+	const struct wire_sync sync = guest_make_sync();
+
 	link_send(&sandbox.link, WIRE_SYNC, 0, &sync, sizeof sync);
 	return sync;
 }
@@ -64,6 +74,7 @@ static void on_synced(uint32_t id UNUSED, const union body *body UNUSED)
 
 static void on_hello(uint32_t id UNUSED, const union body *body)
 {
+	timings_mark(&sandbox.timings, TIMING_BOOT);
 	if (body->version == WIRE_VERSION)
 		guest_welcome();
 	else
@@ -72,11 +83,25 @@ static void on_hello(uint32_t id UNUSED, const union body *body)
 
 static void on_created(uint32_t id, const union body *body)
 {
+	struct error err;
+
+	if (id == WIRE_MAIN_PROCESS) {
+		/* No workload runs in a VMM that its sandbox's ceilings do not hold. */
+		if (spare_settle(&err) < 0) {
+			sandbox_stop(outcome_failure(&err));
+			return;
+		}
+		if (spare_memory() > 0)
+			governor_adjust_memory();
+		timings_mark(&sandbox.timings, TIMING_GUEST);
+	}
 	process_note_created(process_find(id), body->created);
 }
 
 static void on_exited(uint32_t id, const union body *body)
 {
+	if (id == WIRE_MAIN_PROCESS)
+		timings_mark(&sandbox.timings, TIMING_TASK);
 	process_note_exited(process_find(id), body->exited);
 }
 

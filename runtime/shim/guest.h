@@ -1,6 +1,8 @@
 /* All that the shim accepts from its guest, which is hostile, and when. */
 #pragma once
 
+#include "common/wire.h"
+
 #include <stdint.h>
 
 /* Sets the sandbox's link up to receive it. */
@@ -11,3 +13,5 @@ void guest_welcome(void);
 void guest_set_clock(void);
 /* The same for one that is restored, whose link was in this epoch. */
 void guest_begin_epoch(uint16_t last);
+/* The time, and a fresh seed. */
+struct wire_sync guest_make_sync(void);

@@ -12,6 +12,7 @@
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/spare.h"
 
 /* The host is going down, or its operator wants this sandbox gone. */
 static void on_signal(struct watch *watch, uint32_t events UNUSED)
@@ -52,6 +53,8 @@ int main(void)
 
 	spawn_settle_in();
 	spawn_raise_file_limit();
+	if (fcntl(HANDOVER_SPARE_FD, F_SETFD, FD_CLOEXEC) == 0 && !spare_await_launch())
+		return EXIT_SUCCESS;
 	if (fcntl(HANDOVER_FD, F_SETFD, FD_CLOEXEC) < 0 || !(daemon_peer = peer_add(HANDOVER_FD)) ||
 	    watch_signals() < 0) {
 		fprintf(stderr, "sandbox-shim is started by sandboxd and by sandbox-runtime\n");
@@ -61,6 +64,8 @@ int main(void)
 	while (has_work()) {
 		loop_step();
 		limits_note_step();
+		spare_note_step();
 	}
+	spare_discard();
 	return EXIT_SUCCESS;
 }

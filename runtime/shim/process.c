@@ -130,6 +130,8 @@ static void settle(struct process *process)
 		json_object *message = message_new("exit");
 
 		outcome_describe(&outcome, message);
+		if (is_main(process))
+			sandbox_describe_start(message);
 		peer_send(process->client, message, NULL, 0);
 	}
 	destroy(process);

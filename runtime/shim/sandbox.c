@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/handover.h"
+#include "common/timings.h"
 #include "common/units.h"
 #include "policy/ceiling.h"
 #include "runtime/shim/grants.h"
@@ -27,6 +28,12 @@ struct sandbox sandbox = { .folder = -1, .spool = -1 };
 static struct timer boot_timer, terminate_timer, kill_timer;
 static uint64_t launched_at;
 
+void sandbox_describe_start(json_object *object)
+{
+	json_set_string(object, "origin", sandbox.origin);
+	json_set(object, "timings", json_object_get(sandbox.timings));
+}
+
 json_object *sandbox_describe(void)
 {
 	json_object *message = message_new("state");
@@ -38,6 +45,7 @@ json_object *sandbox_describe(void)
 	json_set(message, "grants", grants_to_json());
 	ceilings_to_json(&sandbox.plan.policy.ceilings, json_set_object(message, "ceilings"));
 	vmm_describe(message);
+	sandbox_describe_start(message);
 	return message;
 }
 
@@ -51,6 +59,7 @@ void sandbox_announce(void)
 static void on_end_recorded(void)
 {
 	sandbox.phase = PHASE_ENDED;
+	timings_mark(&sandbox.timings, TIMING_REMOVE);
 	process_settle_all();
 }
 
@@ -60,6 +69,7 @@ static void finish(json_object *report)
 	struct error err;
 
 	sandbox.phase = PHASE_STOPPED;
+	timings_mark(&sandbox.timings, TIMING_STOP);
 	loop_cancel(&boot_timer);
 	loop_cancel(&terminate_timer);
 	loop_cancel(&kill_timer);
@@ -176,6 +186,7 @@ static int start(struct message *message, struct error *err)
 	guest_prepare_link();
 	if (vmm_start(message, on_vmm_gone, err) < 0)
 		return -err->code;
+	timings_mark(&sandbox.timings, TIMING_VMM);
 	loop_after(&boot_timer, BOOT_PATIENCE_MS * 1000 / MIN(ceilings->millicpus, 1000),
 		   on_boot_overdue);
 	return 0;
@@ -186,6 +197,8 @@ void sandbox_launch(struct message *message)
 	struct error err;
 
 	launched_at = loop_now();
+	timings_merge(&sandbox.timings, json_get(message->body, "timings"));
+	timings_mark(&sandbox.timings, TIMING_SHIM);
 	sandbox.phase = PHASE_BOOTING;
 	process_add_main(json_get_bool(message->body, "await_client"));
 	if (start(message, &err) < 0) {

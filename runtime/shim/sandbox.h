@@ -22,6 +22,8 @@ struct sandbox {
 	int folder, spool;
 	bool persistent;          /* some disk outlives the guest */
 	bool workspace_untouched; /* says the guest */
+	const char *origin;       /* of its guest: "cold", "template", "spare" or "checkpoint" */
+	json_object *timings;     /* common/timings.h */
 	struct link link;
 	struct outcome outcome;
 };
@@ -42,5 +44,7 @@ void sandbox_terminate(int signal, uint64_t patience_ms);
 
 /* A "state" message. */
 json_object *sandbox_describe(void);
+/* Sets "origin" and "timings". */
+void sandbox_describe_start(json_object *object);
 /* Sends it to the daemon. */
 void sandbox_announce(void);

@@ -13,6 +13,7 @@
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/oom.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/spare.h"
 
 #define TAIL_SIZE 2048
 /* A VMM that closes the link is normally exiting, and its own status says more than our SIGKILL. */
@@ -125,6 +126,9 @@ static void finish_if_gone(void)
 
 static void on_vmm_exit(struct watch *watch, uint32_t events UNUSED)
 {
+	struct error ignored;
+
+	spare_settle(&ignored);
 	vmm.status = spawn_wait(vmm.machine.pid);
 	vmm.running = false;
 	loop_close(watch);
@@ -178,7 +182,8 @@ static int make_cgroup(struct error *err)
 	autofree char *own = xasprintf("sandboxd-%s", sandbox.id);
 	autojson json_object *note = json_object_new_object();
 
-	if (cgroup_locate(sandbox.plan.engine.cgroup ?: own, &vmm.cgroup, err) == 0) {
+	if (spare_locate_cgroup(&vmm.cgroup) ||
+	    cgroup_locate(sandbox.plan.engine.cgroup ?: own, &vmm.cgroup, err) == 0) {
 		json_set_int(note, "version", HANDOVER_VERSION);
 		json_set_strv(note, "cgroups",
 			      sandbox.plan.engine.cgroup ? NULL : vmm.cgroup.folders);
@@ -240,7 +245,13 @@ static int start_machine(struct message *launch, const struct machine_config *co
 {
 	const size_t count = json_get_int(json_get(launch->body, "machine"), "snapshots", 0);
 	json_object *restore = json_get(json_get(launch->body, "machine"), "restore");
+	const bool spare = spare_take(config, count == 1 ? launch->fds[launch->fd_count - 1] : -1,
+				      &vmm.machine);
 
+	vmm.cgroup.cpu_before_us = spare_cpu_us();
+	sandbox.origin = spare ? "spare" : restore ? "checkpoint" : count ? "template" : "cold";
+	if (spare)
+		return 0;
 	if (restore)
 		return resume_load(vmm.backend, config, restore, &vmm.machine, err);
 	if (count == 0)
@@ -318,6 +329,7 @@ void vmm_replace(const struct machine *machine)
 	loop_close(&vmm.console.watch);
 	loop_close(&vmm.complaints.watch);
 	machine_free(&vmm.machine);
+	spare_note_replaced();
 	vmm.machine = *machine;
 	watch_machine();
 }

@@ -24,6 +24,8 @@ Process = subprocess.Popen[bytes]
 PATIENCE = 120  # seconds; only a hang takes this long
 MIB = 1 << 20
 NOBODY = 65534
+# Each costs a launch's worth of CPU time, so a test has none unless it asks, or this is set.
+SPARES = bool(os.environ.get("SANDBOXD_SPARES"))
 SETTINGS: dict[Path, bytes] = {}  # as `setup` first wrote them, for each build
 
 
@@ -42,7 +44,9 @@ def process_status(pid: int | str) -> dict[str, str]:
 
 def alive(pid: int) -> bool:
     try:
-        return process_status(pid)["State"][0] not in "ZX"
+        status = process_status(pid)
+        # Its first thread may be gone while another still holds its files.
+        return status["State"][0] not in "ZX" or int(status["Threads"]) > 1
     except (FileNotFoundError, ProcessLookupError):
         return False
 
@@ -103,7 +107,7 @@ class Node:
     """One SANDBOXD_HOME, with emulation allowed. Keyword `options` are those of Popen."""
 
     def __init__(self, build: Path = BUILD, uid: int | None = None,
-                 shares_templates: bool = True) -> None:
+                 shares_templates: bool = True, spares: bool = SPARES) -> None:
         self.build = build.resolve()
         self.uid = uid
         self.shares_templates = shares_templates and uid is None
@@ -123,6 +127,8 @@ class Node:
             for folder in (self.scratch, self.reports):
                 os.chown(folder, uid, uid)
         self.set_up()
+        if not spares:
+            (self.home / "node-policy.json").write_text('{"start": {"spares": 0}}')
         if self.shares_templates:
             template_cache.borrow(self.home)
 

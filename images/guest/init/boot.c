@@ -72,7 +72,7 @@ static void tune(void)
 		boot_die("setrlimit");
 }
 
-static void raise_loopback(void)
+void boot_raise_loopback(void)
 {
 	autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = { .ifr_name = "lo",
@@ -117,7 +117,7 @@ void boot_prepare(void)
 	if (disk_begin_release() < 0)
 		boot_die("disks");
 	tune();
-	raise_loopback();
+	boot_raise_loopback();
 }
 
 void boot_sync(const struct wire_sync *sync)

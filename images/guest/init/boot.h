@@ -7,6 +7,7 @@
 #include "common/wire.h"
 
 void boot_prepare(void);
+void boot_raise_loopback(void);
 /* Waits for what boot_prepare left running. Returns the link's descriptor. */
 int boot_greet_host(void);
 /* Takes the time and fresh randomness from the host, after a boot or a restore. */

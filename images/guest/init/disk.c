@@ -53,6 +53,15 @@ int disk_finish_release(void)
 	return error ? -1 : 0;
 }
 
+int disk_release_root(void)
+{
+	for (int slot = WIRE_DISK_IMAGE; slot <= WIRE_DISK_SCRATCH; slot++)
+		if (file_printf(AT_FDCWD, DRIVER "/unbind", "virtio%d", FIRST_DISK_DEVICE + slot) <
+		    0)
+			return -1;
+	return 0;
+}
+
 static int mount_slot(enum wire_disk slot, const char *target, const char *type,
 		      unsigned long flags, const char *options)
 {

@@ -12,6 +12,8 @@
  * them then. */
 int disk_begin_release(void);
 int disk_finish_release(void);
+/* The same for the image and the scratch disk alone. */
+int disk_release_root(void);
 
 /* Does nothing if it is mounted. */
 int disk_mount_scratch(bool persistent);

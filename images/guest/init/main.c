@@ -14,6 +14,7 @@
 #include "images/guest/init/pids.h"
 #include "images/guest/init/portable/portable.h"
 #include "images/guest/init/process.h"
+#include "images/guest/init/rehearsal/rehearsal.h"
 #include "images/guest/init/relay.h"
 
 static void on_sync(struct link *link, struct wire_header header, const void *body)
@@ -54,6 +55,7 @@ static void on_message(struct link *link, struct wire_header header, const void 
 		[WIRE_TRUST] = process_handle,
 		[WIRE_ADDRESSES] = mirror_handle,
 		[WIRE_PIDS] = pids_handle,
+		[WIRE_REHEARSE] = rehearsal_handle,
 		[WIRE_DUMP] = portable_handle,
 		[WIRE_RESTORE] = portable_handle,
 	};
@@ -75,7 +77,15 @@ static void on_child(struct watch *watch, uint32_t events UNUSED)
 		process_reap();
 }
 
-int main(void)
+static int boot(struct link *link)
+{
+	boot_prepare();
+	if (net_start(link) < 0)
+		boot_die("network");
+	return boot_greet_host();
+}
+
+int main(int argc UNUSED, char **argv)
 {
 	static struct link link = { .message = on_message, .lost = on_lost, .peer = WIRE_HOST };
 	static struct watch children;
@@ -86,10 +96,9 @@ int main(void)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
-	boot_prepare();
-	if (net_start(&link) < 0)
-		boot_die("network");
-	if (link_open(&link, boot_greet_host()) < 0 || link_enable_splicing(&link) < 0 ||
+	const int understudy = rehearsal_take_part(argv, &link);
+	if (link_open(&link, understudy < 0 ? boot(&link) : understudy) < 0 ||
+	    link_enable_splicing(&link) < 0 ||
 	    loop_watch(&children, signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), EPOLLIN,
 		       on_child) < 0)
 		boot_die("event loop");

@@ -6,6 +6,7 @@
 #include "runtime/shim/limits/hit.h"
 #include "runtime/shim/limits/usage.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/spare.h"
 #include "runtime/shim/vmm.h"
 
 /*
@@ -79,7 +80,7 @@ static uint64_t excess_memory(void)
 	return (own - MIN(own, SHIM_MEMORY + governor_buffers())) / MIB * MIB;
 }
 
-static void adjust_memory(void)
+void governor_adjust_memory(void)
 {
 	const uint64_t ceiling = sandbox.plan.policy.ceilings.memory;
 	uint64_t wanted = excess_memory();
@@ -87,7 +88,7 @@ static void adjust_memory(void)
 
 	if (wanted && malloc_trim(0))
 		wanted = excess_memory();
-	wanted = MIN(wanted, ceiling - MIB);
+	wanted = MIN(wanted + roundup(spare_memory(), MIB), ceiling - MIB);
 	if (wanted == memory_held)
 		return;
 
@@ -106,7 +107,7 @@ bool governor_adjust(int64_t cgroup_cpu_us)
 	if (sandbox.phase != PHASE_UP || cgroup_cpu_us < 0)
 		return false;
 	adjust_cpu(cgroup_cpu_us);
-	adjust_memory();
+	governor_adjust_memory();
 	return millicpus_held > 0;
 }
 

@@ -16,3 +16,5 @@ bool governor_adjust(int64_t cgroup_cpu_us);
 int governor_change(const struct ceilings *next, struct error *err);
 /* While one guest takes the place of another, the cgroup has room for both. */
 void governor_lend_memory(bool lent);
+/* Takes off the cgroup's limit what the sandbox holds outside it. */
+void governor_adjust_memory(void);

@@ -6,6 +6,7 @@
 #include "common/handover.h"
 #include "runtime/shim/net/flow.h"
 #include "runtime/shim/sandbox.h"
+#include "runtime/shim/spare.h"
 #include "runtime/shim/vmm.h"
 
 static int64_t cpu_of(pid_t pid)
@@ -93,9 +94,9 @@ void usage_describe(const struct cgroup_usage *cgroup, json_object *stats)
 		{ "shim_cpu_us", shim_cpu },
 		{ "throttled_us", usage.throttled_us },
 		{ "throttled_periods", usage.throttled_periods },
-		{ "memory", usage.memory, shim_memory },
+		{ "memory", usage.memory, shim_memory + (int64_t)spare_memory() },
 		{ "memory_cache", usage.memory_cache },
-		{ "memory_peak", usage.memory_peak },
+		{ "memory_peak", usage.memory_peak, (int64_t)spare_memory() },
 		{ "shim_memory", shim_memory },
 		{ "oom_kills", usage.oom_kills },
 		{ "host_threads", usage.pids },
