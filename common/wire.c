@@ -40,9 +40,15 @@ static const struct {
 	[WIRE_RESTORE] = { WIRE_HOST, EXACTLY(uint32_t) },
 };
 
+/*@ assigns \nothing;
+    ensures \result ==> header.type < WIRE_TYPE_COUNT && header.length <= WIRE_MAX_PAYLOAD;
+    ensures \result && header.type == WIRE_CREDIT ==> header.length == sizeof(uint32_t);
+    ensures \result && sender == WIRE_GUEST && header.type != WIRE_DATA ==>
+	header.length <= sizeof(struct wire_flow); */
 bool wire_header_valid(struct wire_header header, enum wire_side sender)
 {
-	return header.type < WIRE_TYPE_COUNT && frames[header.type].senders & sender &&
+	return header.type < WIRE_TYPE_COUNT &&
+	       (frames[header.type].senders == sender || frames[header.type].senders == EITHER) &&
 	       header.length >= frames[header.type].shortest &&
 	       header.length <= frames[header.type].longest;
 }
