@@ -130,11 +130,6 @@ struct address_text address_format(const struct address *address)
 	return out;
 }
 
-bool address_is_v4(const struct address *address)
-{
-	return memcmp(address->bytes, v4_range.base.bytes, ADDRESS_V4_PREFIX / 8) == 0;
-}
-
 bool address_is_loopback(const struct address *address)
 {
 	return address_is_v4(address)
@@ -147,11 +142,6 @@ bool address_is_multicast(const struct address *address)
 	return address_is_v4(address)
 		       ? IN_MULTICAST((uint32_t)address->bytes[ADDRESS_V4_PREFIX / 8] << 24)
 		       : address->bytes[0] == UINT8_MAX;
-}
-
-bool address_equal(const struct address *a, const struct address *b)
-{
-	return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
 struct address address_unwrap(const struct address *address)
@@ -205,14 +195,6 @@ struct address_text address_range_format(const struct address_range *range)
 		snprintf(out.text + length, sizeof out.text - length, "/%u",
 			 range->bits - (address_is_v4(&range->base) ? ADDRESS_V4_PREFIX : 0));
 	return out;
-}
-
-bool address_range_holds(const struct address_range *range, const struct address *address)
-{
-	struct address_range cut = address_range_of(address, range->bits);
-
-	return address_equal(&cut.base, &range->base) &&
-	       address_is_v4(address) == address_is_v4(&range->base);
 }
 
 static struct address_block find_block(const struct address *address)

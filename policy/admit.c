@@ -1,9 +1,9 @@
-/* Holds a launch or a grant against the node policy. */
+/* Holds a launch or a grant against the node policy, and words a refusal. permit.c confirms. */
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "policy/grant.h"
-#include "policy/rules.h"
+#include "policy/statement.h"
 
 int admit_allow(struct ruling *ruling, const char *format, ...)
 {
@@ -69,6 +69,15 @@ int admit_grant(const struct node_policy *node, const struct grant *grant, uint6
 		limit.text, limit.text, node->file);
 }
 
+int admit_confirm(bool permitted, struct error *err)
+{
+	if (permitted)
+		return 0;
+	error_set(err, EPERM, "the node policy does not allow it, and no rule says why");
+	return error_hint(err,
+			  "this is a fault in sandboxd: please report it with the node policy");
+}
+
 static int admit_one(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		     struct error *err)
 {
@@ -87,16 +96,17 @@ static int admit_one(const struct node_policy *node, const struct grant *grant, 
 
 int policy_admit_grant(const struct node_policy *node, const struct grant *grant, struct error *err)
 {
-	return admit_one(node, grant, 0, err);
+	return admit_one(node, grant, 0, err) ?: admit_confirm(permit_grant(node, grant, 0), err);
 }
 
 int policy_admit_path(const struct node_policy *node, const char *path, bool writable,
 		      struct error *err)
 {
+	enum core_level level = writable ? CORE_WRITE : CORE_READ;
 	struct ruling ruling = { 0 };
 
-	if (admit_path(node, path, writable ? CORE_WRITE : CORE_READ, &ruling) == 0)
-		return 0;
+	if (admit_path(node, path, level, &ruling) == 0)
+		return admit_confirm(permit_path(node, path, level), err);
 	*err = ruling.why;
 	return error_wrap(err, "cannot %s %s", writable ? "write to" : "use", path);
 }
@@ -121,15 +131,20 @@ static int admit_ceilings(const struct node_policy *node, const struct ceilings 
 int policy_admit_update(const struct node_policy *node, const struct launch_policy *launch,
 			const struct ceilings *changes, struct error *err)
 {
+	/* The maximum stands in for each ceiling that stays as it is. */
+	struct ceilings changed = node->maximum;
+	uint64_t timeout_ms = changes->timeout_ms;
+
+	ceilings_merge(&changed, changes);
 	if (admit_ceilings(node, changes, err) < 0)
 		return -err->code;
 	/* A grant may have been admitted only because the timeout would end it. */
-	for (size_t i = 0; changes->timeout_ms && node->max_lifetime_ms && i < launch->grant_count;
-	     i++)
-		if (admit_one(node, &launch->grants[i], changes->timeout_ms, err) < 0)
+	for (size_t i = 0; timeout_ms && node->max_lifetime_ms && i < launch->grant_count; i++)
+		if (admit_one(node, &launch->grants[i], timeout_ms, err) < 0 ||
+		    admit_confirm(permit_grant(node, &launch->grants[i], timeout_ms), err) < 0)
 			return error_wrap(err, "cannot set timeout to %s",
-					  units_duration(changes->timeout_ms).text);
-	return 0;
+					  units_duration(timeout_ms).text);
+	return admit_confirm(permit_ceilings(node, &changed), err);
 }
 
 int policy_admit(const struct node_policy *node, const struct launch_policy *launch,
@@ -154,5 +169,5 @@ int policy_admit(const struct node_policy *node, const struct launch_policy *lau
 		     launch_policy_check_secret(launch, grant, err) < 0))
 			return -err->code;
 	}
-	return 0;
+	return admit_confirm(permit_launch(node, launch, &ceilings), err);
 }

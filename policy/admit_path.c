@@ -3,7 +3,7 @@
  * only offered where one exists.
  */
 #include "common/buf.h"
-#include "policy/rules.h"
+#include "policy/statement.h"
 
 struct request {
 	const struct node_policy *node;
@@ -181,11 +181,14 @@ int admit_path(const struct node_policy *node, const char *path, enum core_level
 int policy_admit_engine_path(const struct node_policy *node, const char *path, bool writable,
 			     struct error *err)
 {
+	enum core_level level = writable ? CORE_WRITE : CORE_READ;
 	struct ruling ruling = { 0 };
 
-	if (judge((struct request){ node, path, writable ? CORE_WRITE : CORE_READ, &ruling,
-				    true }) == 0)
-		return 0;
+	if (judge((struct request){ node, path, level, &ruling, true }) == 0)
+		return admit_confirm(engine_place_holds(path, level)
+					     ? permit_engine_place(node, path, level)
+					     : permit_path(node, path, level),
+				     err);
 	*err = ruling.why;
 	return error_wrap(err, "cannot mount %s%s", path, writable ? " read-write" : "");
 }

@@ -1,7 +1,7 @@
 /*
  * The arithmetic of every decision: containment of paths, ceilings and expiry. It allocates
- * nothing, calls no library and bounds every loop, so that it can be proved. It trusts its strings
- * to end in a NUL.
+ * nothing and calls no library, and is proved against statement.h. It trusts its strings to end in
+ * a NUL.
  */
 #pragma once
 

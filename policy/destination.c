@@ -271,23 +271,3 @@ char *destination_format(const struct destination *destination)
 		buf_add_text(&text, "/udp");
 	return buf_take_text(&text);
 }
-
-bool destination_has_port(const struct destination *destination, int protocol, uint16_t port)
-{
-	for (size_t i = 0; i < destination->port_count; i++)
-		if (port >= destination->ports[i].first && port <= destination->ports[i].last)
-			return protocol == destination->protocol;
-	return false;
-}
-
-bool destination_has_method(const struct destination *destination, const char *method)
-{
-	for (const char *at = destination->methods; at && *at; at += *at == ',') {
-		size_t length = strcspn(at, ",");
-
-		if (strncmp(at, method, length) == 0 && !method[length])
-			return true;
-		at += length;
-	}
-	return !destination->methods;
-}

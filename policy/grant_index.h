@@ -1,6 +1,6 @@
 /*
- * Finds the few grants of a set that may bear on an access. It only narrows the search: the caller
- * still weighs each grant that it is shown, so a fault here can deny but never allow.
+ * Finds the few grants of a set that may bear on an access. It only narrows the search: proved
+ * code weighs the grant that it leads to, so a fault here can deny but never allow.
  */
 #pragma once
 

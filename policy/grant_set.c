@@ -2,6 +2,7 @@
 #include "policy/core.h"
 #include "policy/grant_form.h"
 #include "policy/grant_index.h"
+#include "policy/statement.h"
 
 #define MAX_LISTED 8
 
@@ -92,9 +93,7 @@ int grant_set_check(const struct grant_set *set, const struct grant *grant, stru
 static void take_out(struct grant_set *set, size_t index, struct grant *removed)
 {
 	*removed = set->grants[index];
-	set->count--;
-	memmove(&set->grants[index], &set->grants[index + 1],
-		(set->count - index) * sizeof *set->grants);
+	cover_remove(set, index);
 	grant_index_note_removal(set);
 }
 

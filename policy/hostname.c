@@ -93,18 +93,6 @@ struct host_pattern host_pattern_of(const char *host)
 	return pattern;
 }
 
-bool host_pattern_covers(const struct host_pattern *outer, const struct host_pattern *inner)
-{
-	if (outer->numeric || inner->numeric)
-		return outer->numeric && inner->numeric && outer->range.bits <= inner->range.bits &&
-		       address_range_holds(&outer->range, &inner->range.base);
-	if (*outer->text != '*')
-		return streq(outer->text, inner->text);
-
-	size_t suffix = strlen(outer->text + 1), length = strlen(inner->text);
-	return length > suffix && streq(inner->text + length - suffix, outer->text + 1);
-}
-
 bool host_pattern_is_single(const struct host_pattern *pattern)
 {
 	return pattern->numeric ? pattern->range.bits == ADDRESS_BITS : *pattern->text != '*';

@@ -303,21 +303,3 @@ bool node_network_bypasses_proxy(const struct node_network *network, const char 
 
 	return !network->proxy.host || host_list_find(bypass, &pattern);
 }
-
-const struct host_pattern *host_list_find(const struct host_list *list,
-					  const struct host_pattern *pattern)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (host_pattern_covers(&list->patterns[i], pattern))
-			return &list->patterns[i];
-	return NULL;
-}
-
-bool host_list_holds(const struct host_list *list, const struct address *address, unsigned bits)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (list->patterns[i].numeric && list->patterns[i].range.bits >= bits &&
-		    address_range_holds(&list->patterns[i].range, address))
-			return true;
-	return false;
-}

@@ -63,5 +63,7 @@ int admit_workspace(const struct node_policy *node, const char *path, struct rul
 int admit_network(const struct node_policy *node, const struct grant *grant, struct ruling *ruling);
 int admit_grant(const struct node_policy *node, const struct grant *grant, uint64_t timeout_ms,
 		struct ruling *ruling);
+/* Turns the proved answer to a request, against which no ruling went, into 0 or -EPERM. */
+int admit_confirm(bool permitted, struct error *err);
 /* Gives the reason for allowing, and returns 0. */
 PRINTF(2) int admit_allow(struct ruling *ruling, const char *format, ...);

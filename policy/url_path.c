@@ -130,23 +130,6 @@ int url_path_parse_pattern(const char *text, char **out, struct error *err)
 	return 0;
 }
 
-bool url_path_matches(const char *pattern, const char *path)
-{
-	while (*pattern) {
-		if (*pattern == '*') {
-			if (!*++pattern)
-				return true;
-			path = strchrnul(path, '/');
-		} else if (*path == '*' && after_prefix(pattern, "%2A")) {
-			pattern += strlen("%2A");
-			path++;
-		} else if (*pattern++ != *path++) {
-			return false;
-		}
-	}
-	return !*path;
-}
-
 char *url_path_to_pattern(const char *path)
 {
 	struct buf pattern = { 0 };
