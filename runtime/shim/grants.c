@@ -106,6 +106,15 @@ static json_object *describe(const struct grant *grant, json_object *message)
 }
 
 static void answer(struct addition *addition, const struct error *err);
+static void begin_next_addition(struct timer *timer);
+
+/* Or else the log would end with the revocation of a grant that then takes effect. */
+static void record_again(struct addition *addition)
+{
+	record_cancel(&addition->record);
+	addition->begun = false;
+	loop_after(&addition_timer, 0, begin_next_addition);
+}
 
 /* Takes over a grant that has just left the set. */
 static void withdraw(struct grant *grant, const char *reason, json_object *message)
@@ -124,6 +133,8 @@ static void withdraw(struct grant *grant, const char *reason, json_object *messa
 		sandbox_stop(outcome_failure(&err));
 	else if (current && current->live && grant_matches(grant, &current->grant))
 		answer(current, &err);
+	else if (current && current->begun && grant_matches(grant, &current->grant))
+		record_again(current);
 	grant_free(grant);
 }
 
@@ -158,8 +169,6 @@ int grants_revoke(json_object *message, struct error *err)
 }
 
 /* Adding */
-
-static void begin_next_addition(struct timer *timer);
 
 static void answer(struct addition *addition, const struct error *err)
 {
