@@ -1,9 +1,10 @@
 sandboxd_program(sandboxctl
   SOURCES audit.c audit_proof.c story.c
-    colour.c complete.c help.c manual.c progress.c shells.c
+    attach.c colour.c complete.c help.c manual.c progress.c reading.c shells.c
     build.c credentials.c export.c pull.c
     ceilings.c changes.c command.c copy.c doctor.c grants.c host.c images.c main.c policy.c
     request.c run.c sandboxes.c show.c stats.c volumes.c
     checkpoints.c passphrase.c
     backend.c cyclonedx.c tcb.c
   LINK image_spec policy)
+include(report/report.cmake)

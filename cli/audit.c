@@ -3,28 +3,13 @@
 #include <poll.h>
 
 #include "cli/command.h"
+#include "cli/reading.h"
 #include "cli/show.h"
 #include "cli/story.h"
-#include "common/audit_page.h"
 #include "common/moment.h"
 #include "common/text.h"
 
 #define RECONNECT_MS 250
-
-struct reading {
-	struct buf query; /* each parameter ends with "&" */
-	char *cursor;     /* NULL for the start */
-	bool as_json, to_terminal;
-	uint64_t count;
-	void (*visit)(struct reading *reading, const char *line, size_t length);
-	uint64_t first_seq; /* of the lines that `note_first` saw */
-};
-
-static void free_reading(struct reading *reading)
-{
-	buf_free(&reading->query);
-	free(reading->cursor);
-}
 
 static void print_line(struct reading *reading, const char *line, size_t length)
 {
@@ -53,49 +38,6 @@ static struct reading new_reading(bool as_json)
 				 .visit = print_line };
 }
 
-/* Returns 1 if the log may hold more. -EPIPE if the daemon went away, with nothing visited. */
-static int read_page(struct reading *reading, bool wait, struct error *err)
-{
-	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	autofree char *path = xasprintf("/v1/audit?%scursor=%s%s", buf_text(&reading->query),
-					reading->cursor ?: "0-0", wait ? "&wait=1" : "");
-	autofree char *head = NULL;
-	struct buf *page = &channel.in;
-
-	if (client_stream("GET", path, NULL, &channel, &head, err) < 0)
-		return -err->code;
-
-	autofree char *length = client_header(head, "Content-Length");
-	size_t size = strtoull(length, NULL, 10);
-	while (page->length < size)
-		if (channel_wait(&channel, err) < 0)
-			return error_wrap(err, "the daemon's reply");
-	for (const char *end; page->length && (end = memchr(page->data, '\n', page->length));) {
-		reading->visit(reading, page->data, end - page->data);
-		reading->count++;
-		buf_drop(page, end + 1 - page->data);
-	}
-	free(reading->cursor);
-	reading->cursor = client_header(head, AUDIT_CURSOR_HEADER);
-	return size >= AUDIT_PAGE_SIZE;
-}
-
-static int read_to_end(struct reading *reading, struct error *err)
-{
-	int more;
-
-	while ((more = read_page(reading, false, err)) > 0 && !ferror(stdout))
-		;
-	return MIN(more, 0);
-}
-
-static void add_parameter(struct reading *reading, const char *name, const char *value)
-{
-	autofree char *encoded = client_encode(value);
-
-	buf_printf(&reading->query, "%s=%s&", name, encoded);
-}
-
 /* A time such as "10m" is fixed here, so that it is the same for every page. */
 static int add_moment(const struct options *options, const char *name, struct reading *reading,
 		      struct error *err)
@@ -106,7 +48,7 @@ static int add_moment(const struct options *options, const char *name, struct re
 		return 0;
 	if (moment_parse(options_get(options, name), &moment, err) < 0)
 		return error_wrap(err, "--%s", name);
-	add_parameter(reading, name, moment.text);
+	reading_add_parameter(reading, name, moment.text);
 	return 0;
 }
 
@@ -136,9 +78,9 @@ static int add_filters(const struct options *options, struct reading *reading, s
 			show_note("did you mean: --kind %s", story_similar_kind(kind));
 	}
 	if (kinds.length > 0)
-		add_parameter(reading, "kind", buf_text(&list));
+		reading_add_parameter(reading, "kind", buf_text(&list));
 	if (options->args[0])
-		add_parameter(reading, "sandbox", options->args[0]);
+		reading_add_parameter(reading, "sandbox", options->args[0]);
 	if (add_moment(options, "since", reading, err) < 0 ||
 	    add_moment(options, "until", reading, err) < 0 || read_after(options, &after, err) < 0)
 		return -err->code;
@@ -163,9 +105,9 @@ static const struct option_spec until_option[] = { { "until", 0, "TIME", "Before
 
 static int show(const struct options *options, struct error *err)
 {
-	CLEANUP(free_reading) struct reading reading = new_reading(options_has(options, "json"));
+	autoreading struct reading reading = new_reading(options_has(options, "json"));
 
-	if (add_filters(options, &reading, err) < 0 || read_to_end(&reading, err) < 0)
+	if (add_filters(options, &reading, err) < 0 || reading_to_end(&reading, err) < 0)
 		return -err->code;
 	if (reading.count == 0 && options->args[0] && options->use_count == reading.as_json)
 		return error_set(err, ENOENT, "the log has no sandbox named %s", options->args[0]);
@@ -199,11 +141,11 @@ static int await_daemon(struct error *err)
 
 static int follow(const struct options *options, struct error *err)
 {
-	CLEANUP(free_reading) struct reading reading = new_reading(options_has(options, "json"));
+	autoreading struct reading reading = new_reading(options_has(options, "json"));
 
 	if (!options_has(options, "since") && !options_has(options, "after"))
 		reading.cursor = xstrdup("end");
-	if (add_filters(options, &reading, err) < 0 || read_page(&reading, false, err) < 0)
+	if (add_filters(options, &reading, err) < 0 || reading_page(&reading, false, err) < 0)
 		return -err->code;
 	while (fflush(stdout) == 0 && !ferror(stdout)) {
 		/* One that is shutting down has removed its socket, and still answers. */
@@ -211,7 +153,7 @@ static int follow(const struct options *options, struct error *err)
 		int result = probe < 0 ? probe : 0;
 
 		close_fd(&probe);
-		result = result ?: read_page(&reading, true, err);
+		result = result ?: reading_page(&reading, true, err);
 		if (result == -EPIPE || result == -ESRCH)
 			result = await_daemon(err);
 		if (result < 0)
@@ -243,14 +185,14 @@ static void note_first(struct reading *reading, const char *line, size_t length)
 /* An export is an unbroken piece of the chain, so a time only chooses where it starts. */
 static int find_start(const struct options *options, uint64_t *first, struct error *err)
 {
-	CLEANUP(free_reading) struct reading search = { .visit = note_first };
+	autoreading struct reading search = { .visit = note_first };
 
 	if (read_after(options, first, err) < 0)
 		return -err->code;
 	++*first;
 	if (!options_has(options, "since"))
 		return 0;
-	if (add_filters(options, &search, err) < 0 || read_page(&search, false, err) < 0)
+	if (add_filters(options, &search, err) < 0 || reading_page(&search, false, err) < 0)
 		return -err->code;
 	*first = search.first_seq ?: INT64_MAX;
 	return 0;
@@ -258,7 +200,7 @@ static int find_start(const struct options *options, uint64_t *first, struct err
 
 static int export(const struct options *options, struct error *err)
 {
-	CLEANUP(free_reading) struct reading reading = new_reading(true);
+	autoreading struct reading reading = new_reading(true);
 	autojson json_object *head = NULL;
 	uint64_t first;
 
@@ -271,7 +213,7 @@ static int export(const struct options *options, struct error *err)
 
 	int64_t after = json_get_int(head, "first", 1) - 1, through = json_get_int(head, "seq", 0);
 	buf_printf(&reading.query, "after=%" PRId64 "&through=%" PRId64 "&", after, through);
-	if (through > after && read_to_end(&reading, err) < 0)
+	if (through > after && reading_to_end(&reading, err) < 0)
 		return -err->code;
 	puts(json_text(head));
 	if (!ferror(stdout) && reading.count != (uint64_t)(through - after)) {

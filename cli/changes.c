@@ -27,6 +27,38 @@ static int copy_report(struct channel *channel, const char *head, int fd, const 
 	return error_set(err, EIO, "%s is incomplete: the daemon went away", path);
 }
 
+static int read_outcome(const char *head, json_object **outcome, struct error *err)
+{
+	autofree char *header = client_header(head, CLIENT_OUTCOME_HEADER);
+
+	if (json_parse(header, strlen(header), outcome, err) < 0)
+		return error_wrap(err, "the daemon's reply");
+	return 0;
+}
+
+int changes_fetch(const char *name, const char *format, size_t limit, struct buf *report,
+		  struct error *err)
+{
+	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
+	autofree char *route = command_path("sandboxes", name, "/diff");
+	autojson json_object *body = json_object_new_object();
+	autojson json_object *outcome = NULL;
+	autofree char *head = NULL;
+
+	json_set_string(body, "format", format);
+	if (client_stream("POST", route, body, &channel, &head, err) < 0 ||
+	    read_outcome(head, &outcome, err) < 0 || message_error(outcome, err) < 0)
+		return -err->code;
+
+	autofree char *length = client_header(head, "Content-Length");
+	size_t size = MIN(strtoull(length, NULL, 10), limit);
+	while (channel.in.length < size)
+		if (channel_wait(&channel, err) < 0)
+			return error_wrap(err, "the daemon's reply");
+	buf_add(report, channel.in.data, size);
+	return 0;
+}
+
 /* The report is escaped already, by the jailed program that wrote it. It goes to `path`, if set. */
 static int fetch_report(const char *name, const char *action, json_object *body, const char *path,
 			json_object **result, struct error *err)
@@ -36,12 +68,9 @@ static int fetch_report(const char *name, const char *action, json_object *body,
 	autojson json_object *outcome = NULL;
 	autofree char *head = NULL;
 
-	if (client_stream("POST", route, body, &channel, &head, err) < 0)
+	if (client_stream("POST", route, body, &channel, &head, err) < 0 ||
+	    read_outcome(head, &outcome, err) < 0)
 		return -err->code;
-
-	autofree char *header = client_header(head, CLIENT_OUTCOME_HEADER);
-	if (json_parse(header, strlen(header), &outcome, err) < 0)
-		return error_wrap(err, "the daemon's reply");
 
 	autoclose int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
 				: dup(STDOUT_FILENO);
@@ -73,7 +102,6 @@ static void mention_commits(const char *name, json_object *counts)
 static int diff(const struct options *options, struct error *err)
 {
 	const char *name = options->args[0], *bundle = options_get(options, "bundle");
-	const char *no_color = getenv("NO_COLOR");
 	bool stat = options_has(options, "stat"), as_json = options_has(options, "json");
 	autojson json_object *body = choose(options);
 	autojson json_object *result = NULL;
@@ -87,7 +115,7 @@ static int diff(const struct options *options, struct error *err)
 			: stat    ? "stat"
 			: as_json ? "json"
 				  : "patch");
-	json_set_bool(body, "color", isatty(STDOUT_FILENO) && !(no_color && *no_color));
+	json_set_bool(body, "color", colour_wanted(stdout));
 	if (fetch_report(name, "/diff", body, bundle, &result, err) < 0)
 		return -err->code;
 
@@ -114,6 +142,7 @@ const struct command command_diff = {
 	.summary = "Show the changes in a sandbox's workspace that are not yet applied",
 	.examples = "  sandboxctl diff fix --stat\n"
 		    "  sandboxctl diff fix src/\n",
+	.progress = "Collecting the changes",
 	.options = { diff_options, all_option, json_option },
 	.least_args = 1,
 	.most_args = MANY,
@@ -145,6 +174,7 @@ const struct command command_apply = {
 	.summary = "Write the changes that diff showed into the project",
 	.examples = "  sandboxctl apply fix\n"
 		    "  sandboxctl apply fix --undo\n",
+	.progress = "Applying",
 	.options = { apply_options, all_option },
 	.least_args = 1,
 	.most_args = MANY,

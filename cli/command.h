@@ -27,7 +27,7 @@ extern const struct command_entry {
 } commands[];
 
 extern const struct command command_run, command_create, command_exec;
-extern const struct command command_completion, command_manual;
+extern const struct command command_completion, command_manual, command_report, command_attach;
 extern const struct command command_ls, command_inspect, command_logs, command_rm;
 extern const struct command command_image_import, command_image_ls, command_image_inspect,
 	command_image_rm;

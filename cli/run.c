@@ -1,44 +1,24 @@
 /* The commands that start a process: run, create and exec. */
+#include "cli/attach.h"
 #include "cli/ceilings.h"
 #include "cli/changes.h"
 #include "cli/checkpoints.h"
 #include "cli/command.h"
+#include "cli/progress.h"
 #include "cli/pull.h"
+#include "cli/report/summary.h"
 #include "cli/request.h"
 #include "cli/show.h"
-#include "common/session.h"
-#include "common/terminal.h"
-
-/* A task's own status speaks for itself. Anything else gets a line. */
-static int report_exit(json_object *exit, struct error *err)
-{
-	const char *cause = json_get_string(exit, "cause", "");
-
-	if (message_error(exit, err) < 0)
-		return -err->code;
-	if (streq(cause, "memory"))
-		show_note("the task ran out of memory; give it more with --memory");
-	else if (streq(cause, "disk"))
-		show_note("the task failed with its disk full; give it more with --disk");
-	else if (streq(cause, "timeout"))
-		show_note("the sandbox reached its --timeout");
-	else if (streq(cause, "rollback"))
-		show_note("the sandbox was rolled back");
-	return (int)json_get_int(exit, "code", EXIT_OURS);
-}
 
 static int run_attached(const char *path, json_object *body, const struct options *options,
-			struct error *err)
+			const char *log_cursor, struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	autojson json_object *exit = NULL;
-	bool terminal = options_has(options, "tty");
 	struct session session = {
 		.channel = &channel,
 		.copy_stdin = options_has(options, "interactive"),
-		.terminal = terminal ? terminal_find() : -1,
 		.interactive = true,
-		.disarm = !terminal,
+		.may_detach = json_get(body, "image") != NULL,
 		.notice = command_show_message,
 	};
 	int result =
@@ -47,11 +27,11 @@ static int run_attached(const char *path, json_object *body, const struct option
 	show_progress(NULL);
 	if (result < 0)
 		return result;
-	if (terminal && session.copy_stdin)
-		terminal_make_raw();
-	result = session_run(&session, &exit, err);
-	terminal_restore();
-	result = result < 0 ? result : report_exit(exit, err);
+	result = attach_run(&session, options_has(options, "tty"), err);
+	if (result == ATTACH_DETACHED)
+		return EXIT_SUCCESS;
+	progress_expect("Collecting the changes");
+	summary_after_run(options, log_cursor, session.name);
 	if (json_get(json_get(body, "policy"), "workspace"))
 		changes_after_run(session.name);
 	return result;
@@ -60,42 +40,12 @@ static int run_attached(const char *path, json_object *body, const struct option
 static int launch_task(const struct options *options, json_object *plan, struct error *err)
 {
 	autofree char *path = ceilings_launch_path("/v1/runs", options);
+	autofree char *log_cursor = summary_before_run(options);
 
-	return run_attached(path, plan, options, err);
+	return run_attached(path, plan, options, log_cursor, err);
 }
 
-static int run(const struct options *options, struct error *err)
-{
-	autojson json_object *plan = NULL;
-
-	if (request_plan(options, &plan, err) < 0)
-		return -err->code;
-	json_set_bool(plan, "sealed", true);
-	return pull_around(options, plan, launch_task, err);
-}
-
-static const struct option_spec run_options[] = {
-	{ "rm", 0, NULL, NULL }, /* Docker's habit, and what run does anyway */
-	{ NULL },
-};
-
-const struct command command_run = {
-	.name = "run",
-	.arguments = "IMAGE [COMMAND...]",
-	.summary = "Run one task in a sealed sandbox, which is gone when it ends",
-	.examples = "  sandboxctl run busybox uname -a\n"
-		    "  sandboxctl run --workspace . py python3 fix.py\n"
-		    "  sandboxctl run -it --memory 256M busybox sh\n"
-		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
-	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
-		     launch_options, pull_options, wait_option, run_options },
-	.options_end = OPTIONS_BEFORE_ARGS,
-	.least_args = 1,
-	.most_args = MANY,
-	.run = run,
-};
-
-static int launch_kept(const struct options *options, json_object *plan, struct error *err)
+static int launch_detached(const struct options *options, json_object *plan, struct error *err)
 {
 	autofree char *path = ceilings_launch_path("/v1/sandboxes", options);
 	autojson json_object *sandbox = NULL;
@@ -108,6 +58,43 @@ static int launch_kept(const struct options *options, json_object *plan, struct 
 	return EXIT_SUCCESS;
 }
 
+static int run(const struct options *options, struct error *err)
+{
+	autojson json_object *plan = NULL;
+
+	if (summary_check(options, err) < 0 || request_plan(options, &plan, err) < 0)
+		return -err->code;
+	json_set_bool(plan, "sealed", true);
+	return pull_around(options, plan,
+			   options_has(options, "detach") ? launch_detached : launch_task, err);
+}
+
+static const struct option_spec run_options[] = {
+	{ "detach", 'd', NULL, "Print its name and return; see attach and logs" },
+	{ "rm", 0, NULL, NULL }, /* Docker's habit, and what run does anyway */
+	{ NULL },
+};
+
+const struct command command_run = {
+	.name = "run",
+	.arguments = "IMAGE [COMMAND...]",
+	.summary = "Run one task in a sealed sandbox, which is gone when it ends",
+	.details = "The task gets nothing of ours but what the options grant: no network, no files "
+		   "and no variables. We exit with its status.\n"
+		   "With -it, Ctrl-P and then Ctrl-Q leave it running in the background.",
+	.examples = "  sandboxctl run busybox uname -a\n"
+		    "  sandboxctl run --workspace . py python3 fix.py\n"
+		    "  sandboxctl run -it --memory 256M busybox sh\n"
+		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
+	.progress = "Starting the sandbox",
+	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
+		     launch_options, pull_options, wait_option, summary_options, run_options },
+	.options_end = OPTIONS_BEFORE_ARGS,
+	.least_args = 1,
+	.most_args = MANY,
+	.run = run,
+};
+
 static int create(const struct options *options, struct error *err)
 {
 	autojson json_object *plan = NULL;
@@ -116,7 +103,7 @@ static int create(const struct options *options, struct error *err)
 		return -err->code;
 	json_set_bool(plan, "keep", true);
 	json_set_bool(plan, "sealed", options_has(options, "sealed"));
-	return pull_around(options, plan, launch_kept, err);
+	return pull_around(options, plan, launch_detached, err);
 }
 
 static const struct option_spec create_options[] = {
@@ -130,7 +117,8 @@ const struct command command_create = {
 	.summary = "Start a sandbox that stays up for exec, or for as long as its command runs",
 	.examples = "  sandboxctl create --name dev busybox\n"
 		    "  sandboxctl create --name web py python3 -m http.server\n",
-	.options = { process_options, grant_options, policy_options, ceiling_options,
+	.progress = "Starting the sandbox",
+	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
 		     launch_options, pull_options, wait_option, create_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
@@ -148,7 +136,7 @@ static int exec(const struct options *options, struct error *err)
 	    (options_has(options, "checkpoint") &&
 	     checkpoints_before_exec(options->args[0], err) < 0))
 		return -err->code;
-	return run_attached(path, process, options, err);
+	return run_attached(path, process, options, NULL, err);
 }
 
 static const struct option_spec exec_options[] = {

@@ -20,6 +20,10 @@ static void add_row(struct table *table, json_object *sandbox)
 
 	table_add(table, "%s", json_get_string(sandbox, "name", ""));
 	table_add(table, json_get(sandbox, "exit") ? "%s (%s)" : "%s%.0s", status, outcome);
+	if (streq(status, "running"))
+		table_colour(table, COLOUR_GREEN);
+	else if (json_get(sandbox, "exit") && !streq(outcome, "exit 0"))
+		table_colour(table, COLOUR_YELLOW);
 	table_add(table, "%s", json_get_string(sandbox, "image", "-"));
 	table_add(table, "%s, %s", json_get_string(sandbox, "backend", ""),
 		  json_get_bool(sandbox, "emulated") ? "emulated" : "kvm");
@@ -174,6 +178,7 @@ const struct command command_stop = {
 	.arguments = "NAME",
 	.summary = "Stop a sandbox, keeping its files",
 	.examples = "  sandboxctl stop dev\n",
+	.progress = "Stopping",
 	.options = { stop_options },
 	.least_args = 1,
 	.most_args = 1,
@@ -214,6 +219,7 @@ const struct command command_start = {
 	.arguments = "NAME",
 	.summary = "Start a stopped sandbox again, with its files and the grants that it last had",
 	.examples = "  sandboxctl start dev\n",
+	.progress = "Starting the sandbox",
 	.options = { wait_option },
 	.least_args = 1,
 	.most_args = 1,
@@ -236,6 +242,7 @@ const struct command command_rm = {
 	.arguments = "NAME...",
 	.summary = "Remove sandboxes, and all that they wrote",
 	.examples = "  sandboxctl rm -f dev\n",
+	.progress = "Removing",
 	.options = { remove_options },
 	.least_args = 1,
 	.most_args = MANY,

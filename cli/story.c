@@ -226,6 +226,8 @@ static const struct {
 	{ "checkpoint.remove", tell_checkpoint },
 	{ "checkpoint.export", tell_checkpoint },
 	{ "rollback", tell_checkpoint },
+	{ "attach", tell_nothing },
+	{ "detach", tell_nothing },
 	{ "stop", tell_nothing },
 	{ "signal", tell_signal },
 	{ "exit", tell_exit },
@@ -271,10 +273,9 @@ static char *tell_asker(json_object *by)
 }
 
 /* Who asked comes before the story, so that nothing which a guest chose can pass for it. */
-void story_print(json_object *record)
+char *story_tell(json_object *record)
 {
 	const char *kind = json_get_string(record, "kind", "");
-	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));
 	json_object *host = json_get(record, "host");
 	autofree char *asker = tell_asker(json_get(host, "by"));
 	autofree char *story = NULL;
@@ -285,8 +286,16 @@ void story_print(json_object *record)
 	story = story ?: tell_members(host);
 	if (!*story && *asker)
 		asker[strlen(asker) - 1] = '\0';
-	show_line("%.19sZ  %-12s %-12s %s%s", time, json_get_string(record, "name", "-"), kind,
-		  asker, story);
+	return xasprintf("%s%s", asker, story);
+}
+
+void story_print(json_object *record)
+{
+	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));
+	autofree char *story = story_tell(record);
+
+	show_line("%.19sZ  %-12s %-12s %s", time, json_get_string(record, "name", "-"),
+		  json_get_string(record, "kind", ""), story);
 }
 
 const char *story_similar_kind(const char *kind)

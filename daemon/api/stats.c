@@ -20,6 +20,7 @@
 
 struct subject {
 	char id[PLAN_ID_LENGTH + 1], name[PLAN_MAX_NAME + 1];
+	bool with_history;
 };
 
 struct survey {
@@ -46,6 +47,7 @@ static struct survey *plan_survey(const struct sandbox *only)
 		struct subject *subject = &survey->subjects[survey->count++];
 		memcpy(subject->id, sandbox->id, sizeof subject->id);
 		snprintf(subject->name, sizeof subject->name, "%s", sandbox->plan.name);
+		subject->with_history = only != NULL;
 	}
 	return survey;
 }
@@ -57,6 +59,7 @@ static struct channel ask(const struct subject *subject)
 	json_object *message = message_new("stats");
 
 	json_set_int(message, "id", 1);
+	json_set_bool(message, "history", subject->with_history);
 	channel_queue(&channel, message, NULL, 0);
 	if (channel.fd < 0 || channel_flush(&channel) < 0)
 		channel_close(&channel);

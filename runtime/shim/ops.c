@@ -2,10 +2,12 @@
 
 #include <signal.h>
 
+#include "runtime/shim/attach.h"
 #include "runtime/shim/background.h"
 #include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/checkpoint/save.h"
 #include "runtime/shim/grants.h"
+#include "runtime/shim/limits/history.h"
 #include "runtime/shim/limits/lease.h"
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/mount.h"
@@ -235,6 +237,8 @@ static int op_stats(struct peer *peer, struct message *message, struct error *er
 	json_object *reply = message_reply(json_get_int(message->body, "id", 0), NULL);
 
 	json_set(reply, "stats", limits_stats());
+	if (json_get_bool(message->body, "history"))
+		json_set(json_get(reply, "stats"), "history", history_describe());
 	peer_send(peer, reply, NULL, 0);
 	return REPLY_LATER;
 }
@@ -305,6 +309,8 @@ static const struct {
 	{ "secrets", op_secrets },
 	{ "renew", op_renew },
 	{ "execs", op_execs },
+	{ "detach", attach_op_detach },
+	{ "end_input", attach_op_end_input },
 };
 
 void ops_handle(struct peer *peer, struct message *message)

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "runtime/shim/attach.h"
 #include "runtime/shim/background.h"
 #include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/deadline.h"
@@ -269,6 +270,7 @@ static int attach(struct process *process, struct peer *client, struct error *er
 			return error_sys(err, "cannot create a pipe");
 		}
 		fcntl(ends[0], F_SETPIPE_SZ, PIPE_SIZE);
+		close_fd(&process->streams[fd].pipe);
 		process->streams[fd].pipe = ends[fd != STDIN_FILENO];
 		theirs[fd] = ends[fd == STDIN_FILENO];
 	}
@@ -292,8 +294,14 @@ int process_attach_main(struct peer *client, struct error *err)
 		*err = sandbox.outcome.error;
 		return -err->code;
 	}
-	if (!process || !main_awaits_client)
-		return error_set(err, EBUSY, "the main process awaits no client");
+	if (!process)
+		return error_set(err, ESRCH, "the sandbox is not running");
+	if (!main_awaits_client) {
+		if (attach_make_way(process, err) < 0 || attach(process, client, err) < 0)
+			return -err->code;
+		attach_welcome(process, client);
+		return 0;
+	}
 	if (attach(process, client, err) < 0) {
 		sandbox_stop(outcome_failure(err));
 		return -err->code;
@@ -369,6 +377,10 @@ int process_exec(struct peer *client, json_object *request, struct error *err)
 
 void process_lose_client(struct process *process)
 {
+	if (process->takes_visitors) {
+		attach_release(process);
+		return;
+	}
 	process->client = NULL;
 	for (int fd = 0; fd < 3; fd++)
 		link_stream_abort(&process->streams[fd].end.stream);

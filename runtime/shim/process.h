@@ -21,6 +21,7 @@ struct process {
 	uint32_t id;
 	enum process_state state;
 	struct plan_process exec; /* unused in the main process, which the plan describes */
+	bool takes_visitors;      /* see attach.h */
 	struct outcome outcome;
 	struct peer *client;
 	struct record record;
