@@ -146,16 +146,30 @@ static enum verdict check_daemon(struct host *host UNUSED, struct error *finding
 	error_set(finding, EIO, "version %s, pid %d, writes the audit log with %s",
 		  json_get_string(node, "version", ""), (int)json_get_int(node, "pid", 0),
 		  json_get_string(node, "audit_writes", ""));
-	if (streq(json_get_string(node, "version", ""), SANDBOXD_VERSION))
+	if (!streq(json_get_string(node, "version", ""), SANDBOXD_VERSION) ||
+	    json_get_bool(node, "replaced")) {
+		error_hint(finding,
+			   "it is from before an upgrade; restart it: sandboxctl shutdown");
+		return WEAK;
+	}
+	if (!json_get(node, "left_alone"))
 		return GOOD;
-	error_hint(finding,
-		   "this is version " SANDBOXD_VERSION "; restart the daemon: sandboxctl shutdown");
+
+	json_object *reasons = json_get(node, "left_alone");
+	struct json_object_iterator first = json_object_iter_begin(reasons);
+	error_set(finding, EIO, "it leaves %d of a later release's sandboxes alone, such as %s: %s",
+		  json_object_object_length(reasons), json_object_iter_peek_name(&first),
+		  json_object_get_string(json_object_iter_peek_value(&first)));
+	error_hint(finding, "install the release that made them");
 	return WEAK;
 }
 
 static int doctor(const struct options *options, struct error *err)
 {
 	static const char *const verdicts[] = { [GOOD] = "ok", [WEAK] = "warn", [BAD] = "fail" };
+	static const enum colour colours[] = {
+		[GOOD] = COLOUR_GREEN, [WEAK] = COLOUR_YELLOW, [BAD] = COLOUR_RED
+	};
 	static const struct {
 		const char *name;
 		enum verdict (*run)(struct host *host, struct error *finding);
@@ -183,9 +197,11 @@ static int doctor(const struct options *options, struct error *err)
 		json_set_string(row, "found", finding.message);
 		json_set_string(row, "fix", *finding.hint ? finding.hint : NULL);
 		json_object_array_add(report, row);
-		if (!options_has(options, "json"))
-			show_line("%-5s %-11s %s", verdicts[verdict], checks[i].name,
-				  finding.message);
+		if (!options_has(options, "json")) {
+			colour_print(stdout, colours[verdict], verdicts[verdict]);
+			show_line("%*s %-11s %s", 5 - (int)strlen(verdicts[verdict]), "",
+				  checks[i].name, finding.message);
+		}
 		if (!options_has(options, "json") && *finding.hint)
 			show_line("%17s %s", "fix:", finding.hint);
 	}

@@ -17,6 +17,7 @@
 #include "daemon/daemon.h"
 #include "daemon/detach.h"
 #include "daemon/ledger.h"
+#include "daemon/listener.h"
 #include "daemon/sandbox/recover.h"
 #include "daemon/start/maker.h"
 #include "daemon/start/spare.h"
@@ -57,6 +58,7 @@ static int open_own_folder(const char *path, struct error *err)
 static int claim_home(struct error *err)
 {
 	if (home_find(&sandboxd.home, err) < 0 ||
+	    listener_check_vacant(sandboxd.home.run, err) < 0 ||
 	    (sandboxd.state = open_own_folder(sandboxd.home.state, err)) < 0)
 		return -err->code;
 	/* Held until we exit. */
@@ -75,9 +77,8 @@ static int claim_home(struct error *err)
 		return -err->code;
 	audit_open();
 
-	listener = channel_listen(sandboxd.home.run, HOME_SOCKET);
-	errno = -listener;
-	return listener < 0 ? error_sys(err, "cannot listen in %s", sandboxd.home.run) : 0;
+	listener = listener_open(sandboxd.home.run, err);
+	return MIN(listener, 0);
 }
 
 /* Closing our standard output tells whoever started us that we are listening. */
@@ -110,9 +111,8 @@ static void on_deadline(uv_timer_t *timer UNUSED)
 void daemon_shut_down(void)
 {
 	static uv_timer_t deadline;
-	autofree char *path = xasprintf("%s/" HOME_SOCKET, sandboxd.home.run);
 
-	unlink(path);
+	listener_withdraw(sandboxd.home.run);
 	audit_when_idle(stop_loop);
 	/* Guests can keep the log busy. A shim asks again for whatever was not acknowledged. */
 	if (!deadline.loop && uv_timer_init(uv_default_loop(), &deadline) == 0)
@@ -169,6 +169,7 @@ int main(int argc, char **argv)
 		      asked ? stdout : stderr);
 		return asked ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
+	listener_inherit();
 	spawn_settle_in();
 	spawn_raise_file_limit();
 	umask(077);

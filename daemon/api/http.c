@@ -322,3 +322,9 @@ int http_serve(int listener, struct error *err)
 	run_server(NULL);
 	return 0;
 }
+
+void http_stop_accepting(void)
+{
+	if (server)
+		MHD_quiesce_daemon(server);
+}

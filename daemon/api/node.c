@@ -1,9 +1,11 @@
 /* Routes about the daemon itself. */
+#include <sys/stat.h>
 #include <uv.h>
 
 #include "daemon/api/routes.h"
 #include "daemon/audit/commit.h"
 #include "daemon/daemon.h"
+#include "daemon/sandbox/later.h"
 #include "daemon/sandbox/sandbox.h"
 
 /* Time for the reply to be sent. */
@@ -13,6 +15,7 @@ static json_object *describe(void)
 {
 	json_object *node = json_object_new_object();
 	int64_t running = 0;
+	struct stat program;
 
 	for (const struct sandbox *sandbox = sandbox_first(); sandbox;
 	     sandbox = sandbox_next(sandbox))
@@ -22,6 +25,8 @@ static json_object *describe(void)
 	json_set_string(node, "state", sandboxd.home.state);
 	json_set_string(node, "audit_writes", commit_method());
 	json_set_int(node, "running", running);
+	json_set_bool(node, "replaced", stat("/proc/self/exe", &program) == 0 && !program.st_nlink);
+	json_set(node, "left_alone", later_describe());
 	return node;
 }
 

@@ -46,6 +46,7 @@ static const struct route routes[] = {
 	{ "GET", "/v1/sandboxes/*", api_inspect_sandbox },
 	{ "DELETE", "/v1/sandboxes/*", api_remove_sandbox, .query = "force?" },
 	{ "POST", "/v1/sandboxes/*/exec", api_exec, SESSION_OPTIONAL, OUTPUT },
+	{ "POST", "/v1/sandboxes/*/attach", api_attach, SESSION_REQUIRED },
 	{ "GET", "/v1/sandboxes/*/logs", api_read_logs, .query = LOGS },
 	{ "POST", "/v1/sandboxes/*/stop", api_stop_sandbox },
 	{ "POST", "/v1/sandboxes/*/start", api_start_sandbox, SESSION_OPTIONAL, "wait" },

@@ -67,6 +67,7 @@ void api_inspect_sandbox(struct request *request);
 void api_remove_sandbox(struct request *request);
 void api_exec(struct request *request);
 void api_read_logs(struct request *request);
+void api_attach(struct request *request);
 void api_stop_sandbox(struct request *request);
 void api_start_sandbox(struct request *request);
 

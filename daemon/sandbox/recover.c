@@ -10,6 +10,7 @@
 #include "daemon/audit/backlog.h"
 #include "daemon/daemon.h"
 #include "daemon/sandbox/end.h"
+#include "daemon/sandbox/later.h"
 #include "daemon/sandbox/shim.h"
 #include "daemon/sandbox/workspace.h"
 
@@ -135,9 +136,12 @@ static bool finish_removal(struct sandbox *sandbox)
 
 static void adopt(struct sandbox *sandbox)
 {
+	json_object *message = message_new("supervise");
+
 	/* The shim may be writing the others. */
 	recover_remove_drafts(sandbox->folder, FILE_SANDBOX);
-	shim_send(sandbox, message_new("supervise"), NULL, 0);
+	json_set_int(message, "version", CHANNEL_VERSION);
+	shim_send(sandbox, message, NULL, 0);
 	if (!json_get(audit_running(), sandbox->id))
 		audit_after(sandbox_audit_entry(sandbox, "adopt"), NULL, NULL);
 }
@@ -163,6 +167,11 @@ static void recover_one(const char *id)
 	struct sandbox *sandbox = sandbox_add(id);
 	struct error err;
 
+	if (later_check_files(sandbox->folder, &err) < 0) {
+		later_note(id, &err);
+		sandbox_free(sandbox);
+		return;
+	}
 	if (sandbox_load(sandbox->folder, &sandbox->plan, &sandbox->facts, &err) < 0) {
 		if (finish_removal(sandbox))
 			return;

@@ -132,6 +132,21 @@ struct sandbox *sandbox_find(const char *reference)
 	return sandbox;
 }
 
+static void suggest_name(const char *typed, struct error *err)
+{
+	size_t distance = strlen(typed) > 4 ? 3 : 2;
+	const struct sandbox *sandbox;
+
+	TAILQ_FOREACH(sandbox, &sandboxes, entry) {
+		size_t edits = sandbox->facts ? text_distance(sandbox->plan.name, typed) : distance;
+
+		if (edits < distance) {
+			distance = edits;
+			error_hint(err, "did you mean %s?", sandbox->plan.name);
+		}
+	}
+}
+
 struct sandbox *sandbox_for_request(struct request *request)
 {
 	struct sandbox *sandbox = sandbox_find(request->target);
@@ -141,6 +156,7 @@ struct sandbox *sandbox_for_request(struct request *request)
 		return sandbox;
 	error_set(&err, ENOENT, "there is no sandbox named %.80s", request->target);
 	error_hint(&err, "see: sandboxctl ls");
+	suggest_name(request->target, &err);
 	request_fail(request, &err);
 	return NULL;
 }

@@ -9,6 +9,7 @@
 #include "common/strv.h"
 #include "daemon/audit/audit.h"
 #include "daemon/sandbox/end.h"
+#include "daemon/sandbox/later.h"
 #include "daemon/sandbox/recover.h"
 
 struct shim {
@@ -141,7 +142,18 @@ static struct sandbox *detach(struct shim *shim)
 static void on_state(struct shim *shim, struct message *message)
 {
 	struct sandbox *sandbox = shim->sandbox;
+	struct error err;
 
+	/* Only one that is being adopted can be later: a shim refuses a launch of another version.
+	 */
+	if (later_check_shim(message->body, &err) < 0 && !sandbox->busy && !sandbox->starter &&
+	    LIST_EMPTY(&sandbox->enders)) {
+		later_note(sandbox->id, &err);
+		sandbox_free(detach(shim));
+		hang_up(shim);
+		recover_note_progress();
+		return;
+	}
 	json_object_put(sandbox->state);
 	sandbox->state = take(message->body);
 	if (streq(sandbox_status(sandbox), "running")) {

@@ -11,6 +11,7 @@
 #include "runtime/shim/limits/limits.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
+#include "runtime/shim/programs.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/spare.h"
 
@@ -60,6 +61,7 @@ int main(void)
 		fprintf(stderr, "sandbox-shim is started by sandboxd and by sandbox-runtime\n");
 		return EXIT_FAILURE;
 	}
+	programs_hold();
 	peer_make_daemon(daemon_peer);
 	while (has_work()) {
 		loop_step();

@@ -4,7 +4,6 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
-#include "common/home.h"
 #include "common/spawn.h"
 #include "common/strv.h"
 #include "runtime/broker/allowance.h"
@@ -14,6 +13,7 @@
 #include "runtime/shim/mount_private.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
+#include "runtime/shim/programs.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
 
@@ -314,13 +314,13 @@ _Noreturn static void become_broker(const struct mount *mount, int guest, int co
 			    [BROKER_GUEST_FD] = guest,
 			    [BROKER_SHIM_FD] = control,
 			    [BROKER_ALLOWANCE_FD] = allowance_fd() };
-	char *program = home_installed("lib/sandboxd/sandbox-broker");
+	char *program = programs_path(PROGRAM_BROKER);
 	char *args[] = { program, xstrdup(grant->writable ? "rw" : "ro"), grant->source,
 			 xstrdup(style), NULL };
 	struct error err;
 
-	if (cgroup_join(vmm_cgroup(), &err) == 0 && spawn_arrange(fds, ARRAY_LEN(fds)) == 0)
-		execve(program, args, home_environment());
+	if (cgroup_join(vmm_cgroup(), &err) == 0)
+		programs_become(PROGRAM_BROKER, args, fds, ARRAY_LEN(fds));
 	_exit(EXIT_FAILURE);
 }
 

@@ -42,10 +42,12 @@ static int op_launch(struct peer *peer UNUSED, struct message *message, struct e
 	return 0;
 }
 
-static int op_supervise(struct peer *peer, struct message *message UNUSED, struct error *err UNUSED)
+/* An earlier daemon gets only our state, by whose version it knows to leave us alone. */
+static int op_supervise(struct peer *peer, struct message *message, struct error *err UNUSED)
 {
-	peer_make_daemon(peer);
-	sandbox_announce();
+	if (json_get_int(message->body, "version", CHANNEL_VERSION) >= CHANNEL_VERSION)
+		peer_make_daemon(peer);
+	peer_send(peer, sandbox_describe(), NULL, 0);
 	return 0;
 }
 

@@ -186,6 +186,8 @@ static struct process *add(uint32_t id)
 
 static void open_streams(struct process *process)
 {
+	if (is_main(process) && !process->client)
+		attach_expect_visitors(process);
 	for (int fd = 0; fd < 3; fd++) {
 		struct process_stream *stream = &process->streams[fd];
 

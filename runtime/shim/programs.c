@@ -32,8 +32,8 @@ static bool was_replaced(int fd, const char *path)
 {
 	struct stat held, found;
 
-	return fstat(fd, &held) == 0 &&
-	       (stat(path, &found) < 0 || found.st_dev != held.st_dev || found.st_ino != held.st_ino);
+	return fstat(fd, &held) == 0 && (stat(path, &found) < 0 || found.st_dev != held.st_dev ||
+					 found.st_ino != held.st_ino);
 }
 
 /* By path while that is the same file, since many kernels name a process after its descriptor. */

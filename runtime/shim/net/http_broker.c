@@ -4,7 +4,6 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
-#include "common/home.h"
 #include "common/spawn.h"
 #include "common/strv.h"
 #include "common/text.h"
@@ -14,6 +13,7 @@
 #include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/net/net.h"
 #include "runtime/shim/peer.h"
+#include "runtime/shim/programs.h"
 #include "runtime/shim/record.h"
 #include "runtime/shim/sandbox.h"
 #include "runtime/shim/vmm.h"
@@ -41,11 +41,11 @@ static _Noreturn void become_broker(int line)
 	char **args = NULL;
 	struct error err;
 
-	strv_add(&args, home_installed("lib/sandboxd/sandbox-http"));
+	strv_add(&args, programs_path(PROGRAM_HTTP));
 	strv_addf(&args, "%u", sandbox.uid + UID_OFFSET);
 	strv_extend(&args, net_settings()->ca_files);
-	if (cgroup_join(vmm_cgroup(), &err) == 0 && spawn_arrange(fds, ARRAY_LEN(fds)) == 0)
-		execve(args[0], args, home_environment());
+	if (cgroup_join(vmm_cgroup(), &err) == 0)
+		programs_become(PROGRAM_HTTP, args, fds, ARRAY_LEN(fds));
 	_exit(EXIT_FAILURE);
 }
 
