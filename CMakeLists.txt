@@ -37,6 +37,7 @@ add_subdirectory(runtime/http)
 add_subdirectory(daemon)
 add_subdirectory(cli)
 add_subdirectory(runtime/files)
+include(packaging/install.cmake)
 add_subdirectory(selftest)
 
 if(SANDBOXD_TESTS)

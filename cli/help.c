@@ -72,21 +72,13 @@ static void print_heading(FILE *out, const char *heading)
 	fputc('\n', out);
 }
 
-size_t help_list(const char *prefix, FILE *out)
+static void print_commands(const char *prefix, FILE *out)
 {
-	size_t count = 0;
 	int width = 0;
 
-	for (const struct command_entry *entry = commands; entry->command; entry++) {
-		if (!after_prefix(entry->command->name, prefix))
-			continue;
-		count++;
-		width = MAX(width, (int)strlen(entry->command->name));
-	}
-	if (count == 0 || !out)
-		return count;
-
-	fprintf(out, "Usage: sandboxctl %sCOMMAND [OPTIONS]\n%s", prefix, *prefix ? "\n" : "");
+	for (const struct command_entry *entry = commands; entry->command; entry++)
+		if (after_prefix(entry->command->name, prefix))
+			width = MAX(width, (int)strlen(entry->command->name));
 	for (const struct command_entry *entry = commands; entry->command; entry++) {
 		if (entry->heading && !*prefix)
 			print_heading(out, entry->heading);
@@ -94,6 +86,18 @@ size_t help_list(const char *prefix, FILE *out)
 			print_wrapped(out, fprintf(out, "  %-*s  ", width, entry->command->name),
 				      entry->command->summary);
 	}
+}
+
+size_t help_list(const char *prefix, FILE *out)
+{
+	size_t count = 0;
+
+	for (const struct command_entry *entry = commands; entry->command; entry++)
+		count += after_prefix(entry->command->name, prefix) != NULL;
+	if (count == 0 || !out)
+		return count;
+	fprintf(out, "Usage: sandboxctl %sCOMMAND [OPTIONS]\n%s", prefix, *prefix ? "\n" : "");
+	print_commands(prefix, out);
 	fprintf(out, "\nFor options and examples: sandboxctl %sCOMMAND --help\n", prefix);
 	return count;
 }
@@ -136,12 +140,17 @@ static void print_options(const struct command *command)
 void help_print(const struct command *command)
 {
 	autofree char *about = xasprintf("%s.\n%s", command->summary, command->details ?: "");
+	autofree char *group = xasprintf("%s ", command->name);
 
 	printf("Usage: sandboxctl %s%s%s%s\n\n", command->name,
 	       help_option(command, 0) ? " [OPTIONS]" : "", *command->arguments ? " " : "",
 	       command->arguments);
 	print_wrapped(stdout, 0, about);
 	print_options(command);
+	if (help_list(group, NULL) > 0) {
+		print_heading(stdout, "Related commands:");
+		print_commands(group, stdout);
+	}
 	print_heading(stdout, "Examples:");
 	fputs(command->examples ?: "", stdout);
 }
@@ -173,6 +182,15 @@ static const char *suggest(const char *typed, const char *pair)
 	return nearest;
 }
 
+const struct command *help_command_named(const char *name)
+{
+	const struct command_entry *entry = commands;
+
+	while (entry->command && !streq(entry->command->name, name))
+		entry++;
+	return entry->command;
+}
+
 const struct command *help_find_command(char *const *words, size_t *used, struct error *err)
 {
 	autofree char *group = xasprintf("%s ", words[0]);
@@ -180,16 +198,12 @@ const struct command *help_find_command(char *const *words, size_t *used, struct
 	*used = words[1] && help_list(group, NULL) ? 2 : 1;
 	autofree char *typed = *used == 2 ? xasprintf("%s%s", group, words[1]) : xstrdup(words[0]);
 	autofree char *pair = xasprintf("%s%s", group, words[1] ?: "ls");
-	for (const struct command_entry *entry = commands; entry->command; entry++) {
-		if (streq(entry->command->name, typed))
-			return entry->command;
-	}
+	if (help_command_named(typed))
+		return help_command_named(typed);
 	/* A command may share its name with a group. */
-	for (const struct command_entry *entry = commands; entry->command; entry++) {
-		if (streq(entry->command->name, words[0])) {
-			*used = 1;
-			return entry->command;
-		}
+	if (help_command_named(words[0])) {
+		*used = 1;
+		return help_command_named(words[0]);
 	}
 
 	const char *nearest = suggest(typed, pair);

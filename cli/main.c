@@ -114,7 +114,9 @@ static int run(char *const *words, struct error *err)
 	if (!words[0] || !words[1] || asks_for_help(words[1])) {
 		bool asked = help || (words[0] && words[1]);
 
-		if (help_list(group, asked ? stdout : stderr) > 0)
+		/* A command that shares its name with a group has help of its own. */
+		if (!(asked && words[0] && help_command_named(words[0])) &&
+		    help_list(group, asked ? stdout : stderr) > 0)
 			return asked ? EXIT_SUCCESS : EXIT_OURS;
 	}
 	return run_command(words, help, err);

@@ -37,6 +37,7 @@ def test_every_command_has_an_example_that_parses(shared_node: Node, helps: dict
     for name, text in helps.items():
         assert text.startswith(f"Usage: sandboxctl {name}")
         uses = re.findall(rf"sandboxctl {name}\b([^|<>;)#\n]*)", "\n".join(examples_in(text)))
+        uses = [use for use in uses if f"{name} {use.strip().partition(' ')[0]}" not in helps]
         assert uses, f"{name} has no example"
         for use in uses:
             assert shared_node.ok("help", *name.split(), *shlex.split(use)) == text
