@@ -22,7 +22,7 @@ static int report_exit(json_object *exit, struct error *err)
 	return (int)json_get_int(exit, "code", EXIT_OURS);
 }
 
-int attach_run(struct session *session, bool terminal, struct error *err)
+int attach_run(struct session *session, bool terminal, json_object **ending, struct error *err)
 {
 	autojson json_object *end = NULL;
 
@@ -36,8 +36,11 @@ int attach_run(struct session *session, bool terminal, struct error *err)
 	terminal_restore();
 	if (result < 0)
 		return result;
-	if (!streq(json_get_string(end, "op", ""), "detached"))
+	if (!streq(json_get_string(end, "op", ""), "detached")) {
+		if (ending)
+			*ending = json_object_get(end);
 		return report_exit(end, err);
+	}
 
 	/* The cursor is wherever the task left it. */
 	if (isatty(STDERR_FILENO))
@@ -79,7 +82,7 @@ static int attach(const struct options *options, struct error *err)
 		show_note("attached to %s; to detach, press %s", session.name,
 			  terminal && session.copy_stdin ? "Ctrl-P and then Ctrl-Q" : "Ctrl-C");
 
-	int result = attach_run(&session, terminal, err);
+	int result = attach_run(&session, terminal, NULL, err);
 	return result == ATTACH_DETACHED ? EXIT_SUCCESS : result;
 }
 

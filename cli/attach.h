@@ -8,6 +8,7 @@
 
 /*
  * For a session that is attached. Returns the exit code, ATTACH_DETACHED, or a negative errno.
- * `terminal` says that the process has one.
+ * `terminal` says that the process has one. `ending`, unless NULL, gets the "exit" message if one
+ * came.
  */
-int attach_run(struct session *session, bool terminal, struct error *err);
+int attach_run(struct session *session, bool terminal, json_object **ending, struct error *err);

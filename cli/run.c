@@ -9,6 +9,21 @@
 #include "cli/report/summary.h"
 #include "cli/request.h"
 #include "cli/show.h"
+#include "common/timings.h"
+
+static const struct option_spec timings_option[] = {
+	{ "timings", 0, NULL, "Show where the launch spent its time" },
+	{ NULL },
+};
+
+/* `report` is the shim's, and `timings` has our own beginning. */
+static void show_timings(json_object **timings, json_object *report)
+{
+	timings_merge(timings, json_get(report, "timings"));
+	timings_mark(timings, TIMING_FINISH);
+	show_progress(NULL);
+	timings_print(*timings, json_get_string(report, "origin", NULL), stderr);
+}
 
 static int run_attached(const char *path, json_object *body, const struct options *options,
 			const char *log_cursor, struct error *err)
@@ -21,15 +36,20 @@ static int run_attached(const char *path, json_object *body, const struct option
 		.may_detach = json_get(body, "image") != NULL,
 		.notice = command_show_message,
 	};
+	autojson json_object *timings = NULL, *ending = NULL;
+
+	timings_mark(&timings, TIMING_BEGIN);
 	int result =
 		client_session("POST", path, body, &channel, err) ?: session_attach(&session, err);
 
 	show_progress(NULL);
 	if (result < 0)
 		return result;
-	result = attach_run(&session, options_has(options, "tty"), err);
+	result = attach_run(&session, options_has(options, "tty"), &ending, err);
 	if (result == ATTACH_DETACHED)
 		return EXIT_SUCCESS;
+	if (ending && options_has(options, "timings"))
+		show_timings(&timings, ending);
 	progress_expect("Collecting the changes");
 	summary_after_run(options, log_cursor, session.name);
 	if (json_get(json_get(body, "policy"), "workspace"))
@@ -48,10 +68,13 @@ static int launch_task(const struct options *options, json_object *plan, struct 
 static int launch_detached(const struct options *options, json_object *plan, struct error *err)
 {
 	autofree char *path = ceilings_launch_path("/v1/sandboxes", options);
-	autojson json_object *sandbox = NULL;
+	autojson json_object *sandbox = NULL, *timings = NULL;
 
+	timings_mark(&timings, TIMING_BEGIN);
 	if (command_call_slowly("POST", path, plan, &sandbox, err) < 0)
 		return -err->code;
+	if (options_has(options, "timings"))
+		show_timings(&timings, sandbox);
 	JSON_FOREACH(grant, json_get(sandbox, "grants"))
 		show_published(grant.value);
 	show_line("%s", json_get_string(sandbox, "name", ""));
@@ -88,7 +111,8 @@ const struct command command_run = {
 		    "  sandboxctl run -i --timeout 60s py python3 - <script.py\n",
 	.progress = "Starting the sandbox",
 	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
-		     launch_options, pull_options, wait_option, summary_options, run_options },
+		     launch_options, pull_options, wait_option, timings_option, summary_options,
+		     run_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,
@@ -119,7 +143,7 @@ const struct command command_create = {
 		    "  sandboxctl create --name web py python3 -m http.server\n",
 	.progress = "Starting the sandbox",
 	.options = { stdio_options, process_options, grant_options, policy_options, ceiling_options,
-		     launch_options, pull_options, wait_option, create_options },
+		     launch_options, pull_options, wait_option, timings_option, create_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 1,
 	.most_args = MANY,

@@ -11,7 +11,7 @@ sandboxd_program(sandboxd
     checkpoint/archive.c checkpoint/cipher.c checkpoint/files.c checkpoint/offspring.c
     checkpoint/restore.c checkpoint/retain.c checkpoint/take.c checkpoint/task.c checkpoint/tree.c
     image/build.c image/commands.c image/fetch.c image/guest.c image/job.c image/pull.c
-    sandbox/disk.c sandbox/end.c sandbox/later.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
+    sandbox/blank.c sandbox/disk.c sandbox/end.c sandbox/later.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c
     start/maker.c start/spare.c start/spare_order.c start/template.c
   LINK audit plan PkgConfig::MHD)

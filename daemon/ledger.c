@@ -114,13 +114,20 @@ static void sleep_until_changed(uint64_t most_ms)
 	pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until);
 }
 
-static void end_loan(const char *id)
+static struct loan *find_loan(const char *id)
 {
 	struct loan *loan;
 
 	LIST_FOREACH(loan, &loans, entry)
 		if (streq(loan->id, id))
 			break;
+	return loan;
+}
+
+static void end_loan(const char *id)
+{
+	struct loan *loan = find_loan(id);
+
 	if (!loan)
 		return;
 	totals.lent -= loan->memory;
@@ -266,6 +273,14 @@ bool ledger_lend(const char *id, uint64_t memory, int socket)
 	}
 	pthread_mutex_unlock(&lock);
 	return fits;
+}
+
+void ledger_recall(const char *id)
+{
+	pthread_mutex_lock(&lock);
+	if (find_loan(id))
+		shutdown(find_loan(id)->socket, SHUT_RDWR);
+	pthread_mutex_unlock(&lock);
 }
 
 void ledger_end_loan(const char *id)

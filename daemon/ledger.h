@@ -33,6 +33,8 @@ int ledger_raise(const char *id, const struct claim *claim, struct error *err);
  * shuts the socket down, and waits for the loan to end. One with the loan's id takes it over.
  */
 bool ledger_lend(const char *id, uint64_t memory, int socket);
+/* Does to the borrower what such a launch would, and does not wait. */
+void ledger_recall(const char *id);
 void ledger_end_loan(const char *id);
 
 /* On the loop: makes a sandbox's entry say what it holds now, or removes it. */

@@ -152,6 +152,7 @@ static void serve(void)
 		error_print(&err);
 	recover_sandboxes(on_recovered);
 	uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+	maker_end();
 	spare_end_all();
 }
 

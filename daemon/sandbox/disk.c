@@ -8,6 +8,7 @@
 #include "common/host.h"
 #include "common/spawn.h"
 #include "common/strv.h"
+#include "daemon/sandbox/blank.h"
 
 #define BLOCK 4096
 /* Spelled out, so that the host's mke2fs.conf cannot pick one that the guest's kernel lacks. */
@@ -52,7 +53,21 @@ static int format(const char *path, bool journal, struct error *err)
 			 path, (int)strcspn(line, "\n"), line);
 }
 
-int disk_create(const char *path, uint64_t size, bool durable, struct error *err)
+static int copy_or_format(int fd, const char *path, uint64_t size, bool journal, struct error *err)
+{
+	const int copied = blank_write(fd, size, journal);
+
+	if (copied < 0 || (copied && journal && fsync(fd) < 0))
+		return error_sys(err, "cannot format %s", path);
+	if (copied)
+		return 0;
+	if (format(path, journal, err) < 0)
+		return -err->code;
+	blank_remember(fd, size, journal);
+	return 0;
+}
+
+static int create(const char *path, uint64_t size, bool durable, bool unique, struct error *err)
 {
 	autofree char *draft = xasprintf("%s.new", path);
 	autoclose int fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -61,13 +76,24 @@ int disk_create(const char *path, uint64_t size, bool durable, struct error *err
 	if (fd < 0 || flock(fd, LOCK_EX) < 0 || ftruncate(fd, (off_t)(size / BLOCK * BLOCK)) < 0)
 		result = error_sys(err, "cannot create %s", path);
 	else
-		result = format(draft, durable, err);
+		result = unique ? format(draft, durable, err)
+				: copy_or_format(fd, draft, size, durable, err);
 	if (result == 0 &&
 	    (rename(draft, path) < 0 || (durable && file_sync_parent(AT_FDCWD, path) < 0)))
 		result = error_sys(err, "cannot create %s", path);
 	if (result < 0)
 		unlink(draft);
 	return result < 0 ? result : take_fd(&fd);
+}
+
+int disk_create(const char *path, uint64_t size, bool durable, struct error *err)
+{
+	return create(path, size, durable, true, err);
+}
+
+int disk_create_scratch(const char *path, uint64_t size, bool durable, struct error *err)
+{
+	return create(path, size, durable, false, err);
 }
 
 int disk_open(const char *path, unsigned patience_ms, struct error *err)

@@ -8,6 +8,8 @@
  * on the host's disk whole or not at all. Blocks.
  */
 int disk_create(const char *path, uint64_t size, bool durable, struct error *err);
+/* The same, but quicker, and with a UUID that other scratch disks have too. */
+int disk_create_scratch(const char *path, uint64_t size, bool durable, struct error *err);
 /*
  * Opens one that exists. Either descriptor locks the disk for as long as any copy of it is open, so
  * two guests never have it at once: this waits that long for a guest that is dying, then is -EBUSY.

@@ -276,10 +276,10 @@ static int open_scratch(struct preparation *preparation, struct error *err)
 		return 0;
 	}
 	add_disk(preparation, 1, true, durable);
-	return add_fd(preparation,
-		      preparation->again || plan->reads
-			      ? disk_open(path, DISK_PATIENCE_MS, err)
-			      : disk_create(path, plan->policy.ceilings.disk, durable, err));
+	return add_fd(preparation, preparation->again || plan->reads
+					   ? disk_open(path, DISK_PATIENCE_MS, err)
+					   : disk_create_scratch(path, plan->policy.ceilings.disk,
+								 durable, err));
 }
 
 static int open_workspace(struct preparation *preparation, struct error *err)

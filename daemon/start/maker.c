@@ -1,5 +1,6 @@
 #include "daemon/start/maker.h"
 
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "common/cgroup.h"
@@ -15,6 +16,8 @@
 #define MAX_ORDERS 8
 /* A template that cannot be made would otherwise double the cost of every cold boot. */
 #define RETRY_MS (10 * 60 * 1000)
+#define END_PATIENCE_MS 5000
+#define END_STEP_MS 5
 #define LOAN "template"
 
 static TAILQ_HEAD(, template_order) orders = TAILQ_HEAD_INITIALIZER(orders);
@@ -29,6 +32,7 @@ static struct {
 	const struct template_order *order; /* the first; NULL to prune and no more */
 	char **in_use;
 	bool busy;
+	atomic_bool working; /* until the worker is done, which the loop hears of later */
 } job;
 
 static json_object *copy_of(json_object *value)
@@ -128,7 +132,7 @@ static bool exists(const struct digest *key)
 	return fd >= 0;
 }
 
-static int run_job(struct work *work UNUSED, struct error *err)
+static int carry_out(struct error *err)
 {
 	struct node_start limits;
 
@@ -149,6 +153,14 @@ static int run_job(struct work *work UNUSED, struct error *err)
 	if (result == 0 && !exists(&job.order->key))
 		return error_set(err, ENOSPC,
 				 "it does not fit in the node policy's template_bytes");
+	return result;
+}
+
+static int run_job(struct work *work UNUSED, struct error *err)
+{
+	int result = carry_out(err);
+
+	job.working = false;
 	return result;
 }
 
@@ -189,7 +201,7 @@ static void begin(const struct template_order *order)
 			strv_add(&job.in_use, digest);
 	}
 	job.order = order;
-	job.busy = true;
+	job.working = job.busy = true;
 	worker_start(&job.work, run_job, on_done);
 }
 
@@ -222,4 +234,12 @@ void maker_tidy(void)
 {
 	if (!job.busy)
 		begin(NULL);
+}
+
+void maker_end(void)
+{
+	for (int waited = 0; job.working && waited < END_PATIENCE_MS; waited += END_STEP_MS) {
+		ledger_recall(LOAN);
+		usleep(END_STEP_MS * 1000);
+	}
 }

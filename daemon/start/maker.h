@@ -24,3 +24,5 @@ void maker_free_order(struct template_order **order);
 void maker_submit(struct template_order *order);
 /* For a daemon's start: clears away what the last one left, and applies the limits. */
 void maker_tidy(void);
+/* For its end: gives up the template that is being made, and waits for that to be cleared away. */
+void maker_end(void);

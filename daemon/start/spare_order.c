@@ -123,7 +123,8 @@ static int add_props(const char *id, struct buf *fds, struct error *err)
 	CLEANUP(image_close) struct image image = { 0 };
 	autofree char *name = xasprintf(PROPS "/%s.img", id);
 	autofree char *path = path_of(name);
-	int fd = open_prop_image(&image, err) ?: disk_create(path, PROP_SCRATCH_SIZE, false, err);
+	int fd = open_prop_image(&image, err)
+			 ?: disk_create_scratch(path, PROP_SCRATCH_SIZE, false, err);
 
 	if (fd < 0)
 		return fd;
@@ -165,7 +166,9 @@ int spare_place_order(const struct spare_order *order, const char *id, int socke
 
 	if (!ledger_lend(id, json_get_int(order->message, "memory", 0), socket))
 		return error_set(err, ECANCELED, "the node has no room");
-	buf_add(&fds, &(int){ fcntl(order->template, F_DUPFD_CLOEXEC, 0) }, sizeof(int));
+
+	const int copy = fcntl(order->template, F_DUPFD_CLOEXEC, 0);
+	buf_add(&fds, &copy, sizeof copy);
 	if (write_note(id, cgroup, err) < 0 || (has_props && add_props(id, &fds, err) < 0))
 		return -err->code;
 

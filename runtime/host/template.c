@@ -1,4 +1,6 @@
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "common/job.h"
 #include "common/snapshot.h"
@@ -6,9 +8,7 @@
 #include "runtime/host/verbs.h"
 
 /* For the kernel to finish what the boot put off, which every restored guest would do again. */
-#define SETTLE_US 150000
-/* Without kvmclock, it changes its clock source a second after its start. */
-#define EMULATED_SETTLE_US 1200000
+#define SETTLE_MS 150
 
 enum {
 	KERNEL_FD = JOB_FIRST_FD,
@@ -39,7 +39,8 @@ static int make(struct bare_guest *guest, struct error *err)
 		return error_sys(err, "cannot make room for a snapshot");
 	if (bare_boot(guest, err) < 0)
 		return error_wrap(err, "the boot failed");
-	usleep(guest->config.emulated ? EMULATED_SETTLE_US : SETTLE_US);
+	if (poll(&(struct pollfd){ guest->lifeline, POLLIN }, 1, SETTLE_MS) > 0)
+		return error_set(err, ECANCELED, "the guest is no longer wanted");
 	if (guest->backend->snapshot(&guest->machine, booted, err) < 0 ||
 	    snapshot_merge(&booted, 1, true, OUTPUT_FD, err) < 0)
 		return -err->code;
@@ -65,6 +66,8 @@ int template_run(json_object *request, json_object *result UNUSED, struct error 
 	};
 	struct error ignored;
 
+	/* The lifeline tells of the daemon's death in time to remove the cgroup. */
+	prctl(PR_SET_PDEATHSIG, 0);
 	if (!guest.backend)
 		return error_set(err, EINVAL, "there is no such backend");
 	if (plan_size_machine(&ceilings, guest.config.emulated, &guest.config.size, err) < 0 ||

@@ -320,7 +320,7 @@ int command_run(struct invocation *call, struct error *err)
 
 	int status = stand_in_wait(&creation.stand_in);
 	timings_mark(&creation.timings, TIMING_END);
-	if (!options_has(&call->own, "keep"))
-		status = container_destroy(&call->container, err) ?: status;
+	if (!options_has(&call->own, "keep") && container_destroy(&call->container, err) < 0)
+		return -err->code;
 	return show_timings(&creation, status);
 }

@@ -15,9 +15,14 @@
 
 int mounts_make_folder(const char *path)
 {
+	struct stat status;
 	struct error err;
-	autoclose int fd = file_make_folder(AT_FDCWD, path, 0755, &err);
 
+	/* On a live root, each mkdir is a request to the host, even for a folder that is there. */
+	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return 0;
+
+	autoclose int fd = file_make_folder(AT_FDCWD, path, 0755, &err);
 	errno = fd < 0 ? -fd : 0;
 	return fd < 0 ? -1 : 0;
 }

@@ -60,7 +60,7 @@ _Noreturn static void run_task(void)
 	char line[64];
 
 	if (fd < 0 || !listing || fstat(fd, &status) < 0 || read(fd, line, sizeof line) < 0 ||
-	    !getcwd(line, sizeof line) || access("/etc/ld.so.preload", R_OK) == 0)
+	    isatty(fd) || !getcwd(line, sizeof line) || access("/etc/ld.so.preload", R_OK) == 0)
 		_exit(EXIT_FAILURE);
 	while (readdir(listing))
 		;
@@ -72,7 +72,6 @@ _Noreturn static void run_task(void)
 		page[at] = (char)(page[at / 2] + getuid() + getgid() + getppid());
 	munmap(page, status.st_size);
 	prctl(PR_GET_NAME, line);
-	isatty(STDOUT_FILENO);
 
 	pid_t pid = fork();
 	if (pid == 0)

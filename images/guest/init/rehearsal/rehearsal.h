@@ -16,7 +16,7 @@ void rehearsal_handle(struct link *link, struct wire_header header, const void *
  */
 int rehearsal_take_part(char **argv, struct link *link);
 
-/* The pretend host: prompter.c. */
-_Noreturn void rehearsal_prompt(int fd, uint32_t flags, pid_t understudy);
+/* The pretend host (prompter.c) asks for a launch with these flags, of the understudy `pid`. */
+_Noreturn void rehearsal_prompt(int fd, uint32_t wanted, pid_t pid);
 /* Its file broker: files.c. */
-void rehearsal_serve_files(struct link *link, uint32_t stream);
+void rehearsal_serve_files(struct link *link, uint32_t id);
