@@ -3,13 +3,13 @@
 import statistics
 
 from harness import MIB
-from machines import LIBRARY, Script, has_kvm, run_shell, use
+from machines import LIBRARY, Script, on_hardware, run_shell, use
 from measure import Bench
 
 KINDS = ("native", "qemu")
 MEMORY = 128  # MiB
 # Hardware is some hundred times faster than the lab.
-DISK, LINK = (512 * MIB, 512 * MIB) if has_kvm() else (16 * MIB, 8 * MIB)
+DISK, LINK = (512 * MIB, 512 * MIB) if on_hardware() else (16 * MIB, 8 * MIB)
 OWN_MEMORY = (f"awk '/^Size/ {{ own = $2 != {MEMORY * 1024} }} /^%s:/ && own {{ sum += $2 }} "
               "END { print sum }' /proc/$VMM/smaps")
 
@@ -61,7 +61,7 @@ def run(bench: Bench) -> None:
         {"".join(map(one_round, KINDS)) * bench.rounds}
     """)
     seen = script.read(run_shell(script.shell(), needs_kvm=True, seconds=300 * bench.rounds))
-    where = "" if has_kvm() else "lab: "
+    where = "" if on_hardware() else "lab: "
 
     def times(*labels: str) -> list[float]:
         return [statistics.median(map(sum, zip(*(seen.all(f"{kind}-{label}", "ms")

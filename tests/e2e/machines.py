@@ -24,6 +24,11 @@ def has_kvm() -> bool:
                 and os.access("/dev/kvm", os.R_OK | os.W_OK))
 
 
+def on_hardware() -> bool:
+    """False in the lab too, whose KVM is emulated."""
+    return has_kvm() and "QEMU TCG" not in Path("/proc/cpuinfo").read_text()
+
+
 def run_shell(script: str, needs_kvm: bool, seconds: float = 600) -> dict[str, str]:
     """Runs bash in an empty folder. Gives what was printed after each `section NAME`."""
     script = ('set -eu; cd "$(mktemp -d)"; trap "rm -rf $PWD" EXIT\n'

@@ -24,10 +24,11 @@ sandboxctl image import /run/root busybox
 section setup
 sandboxctl setup
 section task
-echo in | sandboxctl run -i --memory 256M busybox sh -c 'cat; uname -r; exit 3' || echo "status $?"
+echo in | sandboxctl run -i --memory 200M busybox sh -c 'cat; uname -r; exit 3' || echo "status $?"
 section node
 node
 
+timeout 300 sh -c 'until ls $SANDBOXD_HOME/templates/*.json; do sleep 1; done' >/dev/null 2>&1
 sandboxctl create --name dev --memory 200M --cpus 0.9 busybox >/dev/null
 section inspect
 sandboxctl inspect dev
@@ -35,9 +36,29 @@ section hypervisor
 sandboxctl exec dev sh -c 'dmesg | grep Hypervisor'
 section cgroup
 (cd /sys/fs/cgroup/sandboxd-* && cat memory.max memory.swap.max cpu.max cgroup.procs)
+
+write() { sandboxctl exec dev sh -c "echo $1 | tee /disk >/dev/shm/memory; sync"; }
+write saved
+sandboxctl checkpoint dev one >/dev/null
+write lost
+sandboxctl rollback dev one >/dev/null
+section rollback
+sandboxctl exec dev cat /disk /dev/shm/memory
+write forked
+sandboxctl fork dev child >/dev/null
+section fork
+sandboxctl exec child cat /disk /dev/shm/memory
+section tcb
+sandboxctl tcb child --json
+section child
+sandboxctl inspect child
 sandboxctl rm -f dev >/dev/null
+section processes
+cat /sys/fs/cgroup/sandboxd-*/cgroup.procs
+sandboxctl rm -f child >/dev/null
 sandboxctl shutdown
 
+echo '{"start": {"templates": 0}}' >$SANDBOXD_HOME/node-policy.json
 echo 2 >/proc/sys/kernel/io_uring_disabled
 section refused
 sandboxctl run --memory 256M busybox true || true
@@ -87,7 +108,7 @@ def test_audit_log_with_and_without_io_uring(seen: dict[str, str]) -> None:
     assert seen["plain-task"] == "recorded\n" and seen["verify"].startswith("ok")
     records = map(json.loads, seen["audit"].splitlines())
     assert [(record["host"]["backend"], record["host"]["emulated"]) for record in records
-            if record["kind"] == "launch"] == [("native", False)] * 3 + [("qemu", False)]
+            if record["kind"] == "launch"] == [("native", False)] * 4 + [("qemu", False)]
 
 
 def test_setup_chooses_native_only_if_it_works(seen: dict[str, str]) -> None:
@@ -95,3 +116,19 @@ def test_setup_chooses_native_only_if_it_works(seen: dict[str, str]) -> None:
     assert "cannot use io_uring" in seen["refused"]
     assert "the boot failed: the guest ended: cannot use io_uring" in seen["plain-setup"]
     assert "qemu-system-x86_64, with KVM" in seen["plain-setup"]
+
+
+def test_native_starts_from_a_template_rolls_back_and_forks(seen: dict[str, str]) -> None:
+    launches = [record["host"] for record in map(json.loads, seen["audit"].splitlines())
+                if record["kind"] == "launch"]
+    assert "template" not in launches[0] and launches[1]["template"].startswith("sha256:")
+    assert (seen["rollback"], seen["fork"]) == ("saved\n" * 2, "forked\n" * 2)
+
+
+def test_inventory_of_a_fork_has_its_processes(seen: dict[str, str]) -> None:
+    child = json.loads(seen["child"])
+    running = {component["name"]: component["pid"]
+               for component in json.loads(seen["tcb"])["components"] if "pid" in component}
+    assert running == {"sandbox-vmm": child["vmm_pid"], "sandbox-shim": child["shim_pid"]}
+    assert set(seen["processes"].split()) <= set(map(str, running.values()))
+    assert str(child["vmm_pid"]) in seen["processes"].split()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from contextlib import closing
@@ -9,14 +10,18 @@ from pathlib import Path
 
 import pytest
 
+from archives import BUILD
 from bundles import OURS, Container
 from harness import Node
 from lab import suite
-from machines import LIBRARY, has_kvm
+from machines import LIBRARY, has_kvm, run_shell
+from roots import REPOSITORY
 
 # Between them, these use every device: tasks, exec, terminals, disks, mounts, flows and engines.
-WIDE = ["test_run", "test_lifecycle", "test_volumes", "test_copy", "test_jail", "test_mounts",
-        "test_runtime", "test_native"]
+WIDE = ["test_native", "test_jail", "test_volumes", "test_copy", "test_lifecycle", "test_run",
+        "test_mounts", "test_runtime"]
+# One would emulate within the emulator, and the other only repeats another test, twenty times.
+NOT_IN_THE_LAB = "not trial_passes and not whole_every_time"
 
 
 def test_trial_passes_on_a_backend_that_works() -> None:
@@ -54,4 +59,18 @@ def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root:
 @pytest.mark.skipif(has_kvm(), reason="this host has KVM, so tests/hardware runs them")
 @pytest.mark.parametrize("backend", ["native", "qemu"])
 def test_the_same_tests_pass_with_kvm(backend: str) -> None:
-    suite.run(backend, [f"tests/e2e/{module}.py" for module in WIDE])
+    suite.run(backend, ["-k", NOT_IN_THE_LAB, *(f"tests/e2e/{module}.py" for module in WIDE)])
+
+
+@pytest.mark.slow
+@pytest.mark.plain
+@pytest.mark.timeout(3600)
+def test_the_command_for_hardware_tests_both_backends_and_measures_them() -> None:
+    output = run_shell(f"""
+        section hardware
+        SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_ROUNDS=1 \
+            {shlex.quote(str(REPOSITORY))}/tests/hardware -p no:cacheprovider --color=no \
+            'tests/e2e/test_run.py::test_run[every-byte]'
+    """, needs_kvm=True, seconds=3500)["hardware"]
+    assert output.count("1 passed") == 2 and "The tests passed on both backends" in output, output
+    assert "cold boot" in output and "own memory" in output, output

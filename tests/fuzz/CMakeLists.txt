@@ -41,8 +41,8 @@ endfunction()
 set(net ${PROJECT_SOURCE_DIR}/images/guest/init/net)
 fuzz_target(devices SOURCES devices.c LINK vmm_devices)
 fuzz_target(mounts SOURCES mounts.c PROGRAMS sandbox-broker)
-foreach(function guest_malformed guest_notify guest_reply shim_may_write shim_note_denial
-    shim_note_read)
+foreach(function error_print exit file_read_fd guest_malformed guest_notify guest_reply
+    request_resume shim_may_write shim_note_denial shim_note_read slots_remove)
   target_link_options(fuzz-mounts PRIVATE LINKER:--wrap=${function})
 endforeach()
 fuzz_target(guest
@@ -52,4 +52,7 @@ fuzz_target(guest
 fuzz_target(remote SOURCES remote.c remote_layers.c PROGRAMS sandbox-image sandbox-http)
 fuzz_target(user SOURCES user.c user_api.c user_words.c ${PROJECT_SOURCE_DIR}/daemon/api/query.c
   PROGRAMS sandbox-runtime LINK chain files)
-fuzz_target(stored SOURCES stored.c PROGRAMS sandboxctl LINK backend chain files)
+fuzz_target(stored
+  SOURCES stored.c stored_checkpoints.c ${PROJECT_SOURCE_DIR}/daemon/checkpoint/cipher.c
+    ${PROJECT_SOURCE_DIR}/runtime/shim/checkpoint/state.c
+  PROGRAMS sandboxctl LINK backend chain files)

@@ -20,6 +20,9 @@
 
 static struct fuzz_parser *parsers;
 static _Atomic uint64_t ticks, deadline = UINT64_MAX;
+/* The first half stays, or these would drift towards the least that is accepted. */
+static struct buf accepted[512];
+static size_t accepted_count;
 static uint64_t budget = UINT64_MAX; /* seconds */
 
 void fuzz_register(struct fuzz_parser *parser)
@@ -117,6 +120,22 @@ void fuzz_allow_leaks(bool allowed)
 		toggle();
 }
 
+const struct buf *fuzz_accepted(unsigned choice)
+{
+	return &accepted[choice % MAX(MIN(accepted_count, ARRAY_LEN(accepted)), 1)];
+}
+
+static void remember(const struct fuzz_parser *parser, const char *bytes, size_t size)
+{
+	const size_t half = ARRAY_LEN(accepted) / 2;
+	struct buf *slot = &accepted[accepted_count % half + (accepted_count < half ? 0 : half)];
+
+	accepted_count++;
+	buf_drop(slot, slot->length);
+	buf_printf(slot, "%s ", parser->name);
+	buf_add(slot, bytes, size);
+}
+
 void fuzz_report(void)
 {
 	for (const struct fuzz_parser *parser = parsers; parser; parser = parser->next)
@@ -150,8 +169,10 @@ static void run(struct fuzz_parser *parser, const char *bytes, size_t size)
 	autofree char *text = xstrndup(bytes, size);
 
 	deadline = ticks + HANG_SECONDS * TICKS_A_SECOND;
-	parser->accepted +=
-		parser->run(&(struct fuzz_input){ bytes, size, text }, &(struct error){ 0 });
+	if (parser->run(&(struct fuzz_input){ bytes, size, text }, &(struct error){ 0 })) {
+		parser->accepted++;
+		remember(parser, bytes, size);
+	}
 	deadline = UINT64_MAX;
 	parser->runs++;
 }

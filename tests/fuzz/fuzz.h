@@ -62,6 +62,9 @@ int fuzz_fresh_folder(const char *path);
 /* For what the product keeps until its process ends. */
 void fuzz_allow_leaks(bool allowed);
 
+/* One of the inputs that were accepted, with its name; or an empty one. */
+const struct buf *fuzz_accepted(unsigned choice);
+
 /* Prints a line for each parser: its runs, and how many inputs it accepted. */
 void fuzz_report(void);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -9,7 +9,9 @@
 #include "runtime/broker/cache.h"
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
+#include "runtime/broker/slots.h"
 #include "runtime/broker/source.h"
+#include "runtime/broker/table.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_REQUESTS 24
@@ -19,9 +21,20 @@
 static int inside_events, outside_events, replies;
 static bool shim_agrees;
 static jmp_buf ended;
+static struct slots *tables[2]; /* of nodes and of handles */
+static const struct fuzz_input *saved_table;
+static struct buf *table_copy;
 
-/* The linker sends the broker's calls to the guest and the shim here. */
+/* The linker sends these calls of the broker's here. */
 #define WRAP(function) __typeof__(function) __wrap_##function
+_Noreturn void __wrap_exit(int status);
+WRAP(error_print);
+WRAP(file_read_fd);
+WRAP(request_resume);
+WRAP(slots_remove);
+_Noreturn void __real_exit(int status);
+__typeof__(file_read_fd) __real_file_read_fd;
+__typeof__(slots_remove) __real_slots_remove;
 WRAP(guest_reply);
 WRAP(guest_notify);
 WRAP(shim_may_write);
@@ -60,6 +73,38 @@ int __wrap_shim_may_write(const char *path)
 	EXPECT(request_mount_writable() && *path);
 	__wrap_shim_note_denial(path);
 	return shim_agrees ? 0 : -EACCES;
+}
+
+void __wrap_error_print(const struct error *err UNUSED)
+{
+}
+
+bool __wrap_request_resume(void)
+{
+	return true;
+}
+
+void __wrap_slots_remove(struct slots *table, uint32_t id)
+{
+	tables[tables[0] && tables[0] != table] = table;
+	__real_slots_remove(table, id);
+}
+
+int __wrap_file_read_fd(int fd, size_t limit, struct buf *out)
+{
+	if (!saved_table)
+		return __real_file_read_fd(fd, limit, out);
+	buf_add(out, saved_table->bytes, saved_table->size);
+	table_copy = out;
+	return 0;
+}
+
+void __wrap_exit(int status)
+{
+	if (!saved_table)
+		__real_exit(status);
+	buf_free(table_copy);
+	longjmp(ended, 1);
 }
 
 static bool had_events(int events)
@@ -137,14 +182,10 @@ static void forget_all(void)
 	EXPECT(chdir("/") == 0); /* the broker enters the folders that it watches */
 	while (!LIST_EMPTY(&root->entries))
 		node_drop_name(LIST_FIRST(&root->entries));
-	for (uint32_t id = 2; id <= node_last_id(); id++)
-		node_new(&(struct statx){ .stx_ino = id });
-	for (uint32_t id = node_last_id(); id > 1; id--)
-		node_free(node_get(id));
-	for (int i = 0; i < MAX_REQUESTS; i++)
-		handle_new(root, -1, false);
-	for (int id = MAX_REQUESTS; id > 0; id--)
-		handle_free(handle_get(root, id));
+	for (size_t i = 0; i < ARRAY_LEN(tables) && tables[i]; i++) {
+		tables[i]->last = tables[i]->used;
+		tables[i]->vacant = 0;
+	}
 }
 
 static int next_descriptor(void)
@@ -155,10 +196,16 @@ static int next_descriptor(void)
 }
 
 /* Each request is an opcode, a node, the size of its body, and that. */
-static bool run_requests(struct fuzz_input *in)
+static bool run_requests(struct fuzz_input *in, const struct fuzz_input *table)
 {
-	if (setjmp(ended))
+	if (setjmp(ended)) {
+		saved_table = NULL;
 		return false;
+	}
+	saved_table = table;
+	if (table)
+		table_load(-1, false);
+	saved_table = NULL;
 	replies = 0;
 	for (int sent = 1; sent <= MAX_REQUESTS && in->size > 0; sent++) {
 		uint32_t opcode = fuzz_number(in, 1), node = fuzz_number(in, 1);
@@ -174,7 +221,8 @@ static bool run_requests(struct fuzz_input *in)
 	return true;
 }
 
-FUZZ(requests)
+/* The first byte gives the mount's terms. */
+static bool serve(struct fuzz_input *in, const struct fuzz_input *table)
 {
 	if (!node_get(FUSE_ROOT_ID))
 		start();
@@ -185,7 +233,7 @@ FUZZ(requests)
 	shim_agrees = terms & 2;
 	request_init(terms & 1, (terms >> 2) % (BROKER_ROOT + 1));
 
-	bool accepted = run_requests(in);
+	bool accepted = run_requests(in, table);
 	forget_all();
 	EXPECT(next_descriptor() == free_before);
 	EXPECT(!had_events(outside_events));
@@ -195,4 +243,20 @@ FUZZ(requests)
 	}
 	cache_sync(NULL, 0);
 	return accepted;
+}
+
+FUZZ(requests)
+{
+	return serve(in, NULL);
+}
+
+/* The size of a checkpoint's table of files, that table, and what the restored guest asks. */
+FUZZ(table)
+{
+	size_t size = fuzz_number(in, 2);
+	const struct fuzz_input table = { in->bytes, MIN(size, in->size) };
+
+	in->bytes += table.size;
+	in->size -= table.size;
+	return serve(in, &table);
 }

@@ -130,6 +130,12 @@ static size_t mutate_json(uint8_t *data, size_t size, size_t max_size, unsigned 
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
 {
+	const struct buf *good = fuzz_accepted(rand_r(&seed));
+
+	/* Most of a corpus is refused, and few changes to such an input get any further. */
+	if (rand_r(&seed) % 2 && good->length > 0 && good->length <= max_size)
+		memcpy(data, good->data, size = good->length);
+
 	const uint8_t *blank = memchr(data, ' ', size);
 	size_t name = blank ? blank + 1 - data : 0, changed = 0;
 

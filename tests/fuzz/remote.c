@@ -156,7 +156,7 @@ static void check_reply(const struct reply *reply, size_t head, struct buf *out)
 	llhttp_t parser;
 
 	for (const char *c = buf_text(out); c < out->data + head; c++)
-		EXPECT(*c && (*c == '\r') == (c[1] == '\n'));
+		EXPECT(*c && (*c == '\r') == (c + 1 < out->data + head && c[1] == '\n'));
 	if (reply->framing == REPLY_CHUNKED) {
 		llhttp_init(&parser, HTTP_RESPONSE,
 			    &(llhttp_settings_t){ .on_body = collect_body });

@@ -187,8 +187,7 @@ FUZZ(channel)
 
 		found = channel_next(&channel, &message);
 		EXPECT(found <= 0 || (message.op && message.fd_count == 0));
-		if (found > 0)
-			fuzz_refused(message_error(message.body, err), err);
+		EXPECT(found <= 0 || !message_error(message.body, err) || err->code > 0);
 	} while (found > 0);
 	return found == 0;
 }

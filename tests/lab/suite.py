@@ -53,13 +53,17 @@ def run(backend: str, arguments: list[str]) -> None:
     script = f"""
         printf %s {shlex.quote(before)} >/run/passed
         export SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend}
+        chgrp 36 /dev/kvm && chmod 660 /dev/kvm
+        # Nothing under /run can be granted.
+        export TMPDIR=/lab-tmp
+        mkdir $TMPDIR && mount -t tmpfs -o size=90% tmp $TMPDIR
         # Tests share templates by hard links, which must stay on one filesystem.
-        mkdir /run/templates
+        mkdir $TMPDIR/templates
         rm -rf "$SANDBOXD_BUILD/test-templates"
-        ln -s /run/templates "$SANDBOXD_BUILD/test-templates"
+        ln -s $TMPDIR/templates "$SANDBOXD_BUILD/test-templates"
         cd {shlex.quote(str(REPOSITORY))}
         PYTHONPATH=tests:tests/e2e /usr/bin/python3 -m pytest -q -p lab.suite -p no:cacheprovider \\
-            --color=no --tb=short -m 'not slow' -k 'not trial_passes' {shlex.join(arguments)}
+            --color=no --tb=short -m 'not slow' {shlex.join(arguments)}
         status=$?
         exit $((status == 5 ? 0 : status))
     """
