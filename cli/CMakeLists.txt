@@ -5,6 +5,6 @@ sandboxd_program(sandboxctl
     ceilings.c changes.c command.c copy.c doctor.c grants.c host.c images.c main.c policy.c
     request.c run.c sandboxes.c show.c stats.c volumes.c
     checkpoints.c passphrase.c
-    backend.c cyclonedx.c tcb.c
+    backend.c cyclonedx.c selftest.c tcb.c
   LINK image_spec policy)
 include(report/report.cmake)

@@ -42,7 +42,8 @@ extern const struct command command_checkpoint, command_rollback, command_fork,
 	command_checkpoint_ls, command_checkpoint_rm, command_checkpoint_export,
 	command_checkpoint_import;
 extern const struct command command_stats, command_update, command_renew, command_metrics;
-extern const struct command command_setup, command_doctor, command_tcb, command_shutdown;
+extern const struct command command_setup, command_doctor, command_tcb, command_selftest,
+	command_shutdown;
 
 extern const struct option_spec json_option[], list_options[];
 

@@ -60,6 +60,7 @@ const struct command_entry commands[] = {
 	{ "This host", &command_setup },
 	{ NULL, &command_doctor },
 	{ NULL, &command_tcb },
+	{ NULL, &command_selftest },
 	{ NULL, &command_shutdown },
 	{ "This program", &command_completion },
 	{ NULL, &command_manual },

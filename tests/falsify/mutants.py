@@ -1,0 +1,189 @@
+"""
+Builds of sandboxd with one guard taken out. No shipped program has a switch for that, so each is
+made here: a copy of a source file is changed, compiled and linked as the build did it.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from archives import BUILD
+from roots import REPOSITORY
+
+
+@dataclass
+class Edit:
+    file: str
+    pattern: str
+    replacement: str
+
+    def apply(self, text: str) -> str:
+        changed, count = re.subn(self.pattern, self.replacement, text, flags=re.M)
+        assert count == 1, f"{self.file} has {count} matches for {self.pattern}: update the mutant"
+        return changed
+
+
+def begin(file: str, function: str, statement: str) -> Edit:
+    """The function starts with this statement."""
+    return Edit(file, rf"^\w[^;{{(\n]*\b{function}\([^;{{]*\)\n{{", rf"\g<0> {statement}")
+
+
+def swap(file: str, old: str, new: str) -> Edit:
+    return Edit(file, re.escape(old), new)
+
+
+@dataclass
+class Mutant:
+    name: str
+    programs: str
+    edits: list[Edit]
+    exposes: str  # checks, every one of which must say so
+    sampled: bool = False  # runs by default
+
+    def sources(self) -> dict[str, str]:
+        texts = {edit.file: (REPOSITORY / edit.file).read_text() for edit in self.edits}
+        for edit in self.edits:
+            texts[edit.file] = edit.apply(texts[edit.file])
+        return texts
+
+    def build(self, installation: Path, scratch: Path) -> None:
+        """Replaces programs in a copy of the build."""
+        objects = dict(compile_copy(file, text, scratch) for file, text in self.sources().items())
+        for program in self.programs.split():
+            line = subprocess.check_output(["ninja", "-C", BUILD, "-t", "commands", program],
+                                           text=True).splitlines()[-1]
+            compiler, *words = shlex.split(line.split("&&")[1])
+            output = words.index("-o") + 1
+            words[output] = str(installation / words[output])
+            # An object on the command line wins over the same in an archive.
+            subprocess.run([compiler, *objects.values(), *(w for w in words if w not in objects)],
+                           cwd=BUILD, check=True)
+
+
+def compile_copy(file: str, text: str, scratch: Path) -> tuple[str, Path]:
+    """Gives the name of the build's object for the file, and ours."""
+    source = scratch / file.replace("/", "-")
+    source.write_text(text)
+    entry = next(entry for entry in json.loads((BUILD / "compile_commands.json").read_text())
+                 if Path(entry["file"]).resolve() == (REPOSITORY / file).resolve()
+                 and "-fPIE" in entry["command"] and " -o tests/" not in entry["command"])
+    words = shlex.split(entry["command"])
+    output = words.index("-o")
+    subprocess.run([*words[:output], "-w", "-o", source.with_suffix(".o"), "-c", source],
+                   cwd=entry["directory"], check=True)
+    return words[output + 1], source.with_suffix(".o")
+
+
+JAIL, FILTER, LANDLOCK = "runtime/jail/jail.c", "common/filter.c", "common/landlock.c"
+REQUEST, MOUNT = "runtime/broker/request.c", "runtime/shim/mount.c"
+NO_LANDLOCK = begin(LANDLOCK, "landlock_available", "return false;")
+ALLOWED = "return (struct decision){ .allowed = true };"
+SHIM, BROKER = "sandbox-shim", "sandbox-broker"
+
+MUTANTS = [
+    # Own kernel per task
+    Mutant("link-takes-any-epoch", SHIM,
+           [swap("common/link.c", 'return "a frame from another epoch";', ";")],
+           "kernel/malformed-frames"),
+    Mutant("link-forgives-frames-out-of-turn", SHIM,
+           [swap("runtime/shim/guest.c", 'link_close(link, "a message out of turn");', "")],
+           "kernel/frames-out-of-turn"),
+    Mutant("broker-takes-surplus-bytes", BROKER,
+           [swap(REQUEST, 'guest_malformed("a request that is too long");', ";")],
+           "kernel/malformed-requests"),
+    Mutant("vmm-shares-our-pids", SHIM, [swap(JAIL, "CLONE_NEWPID | ", "")],
+           "kernel/vmm-jail base/privileges"),
+    Mutant("broker-shares-our-network", BROKER, [swap(JAIL, "CLONE_NEWNET | ", ""), NO_LANDLOCK],
+           "kernel/read-only-broker-jail kernel/writable-broker-jail kernel/engine-broker-jails"),
+    Mutant("broker-keeps-a-folder-open", BROKER,
+           [begin("runtime/broker/main.c", "enter_jail", "dup(fd);"), NO_LANDLOCK],
+           "kernel/writable-broker-jail", sampled=True),
+    Mutant("http-broker-has-no-jail", "sandbox-http", [begin(JAIL, "jail_enter", "return 0;")],
+           "kernel/http-broker-jail"),
+    Mutant("archive-reader-shares-our-pids", "sandbox-files",
+           [begin("runtime/files/confine.c", "leave_other_processes", "return 0;")],
+           "kernel/files-jail"),
+    # No ambient authority
+    Mutant("broker-takes-any-name", BROKER, [begin(REQUEST, "request_check_name", "return 0;")],
+           "authority/mount-bounds"),
+    Mutant("every-mount-is-writable", SHIM,
+           [swap(MOUNT, 'grant->writable ? "rw" : "ro"', '"rw"'), begin(MOUNT, "decide", ALLOWED)],
+           "authority/read-only escapes/cap-sys-admin"),
+    Mutant("every-flow-is-allowed", SHIM,
+           [begin("policy/decide.c", "policy_decide", ALLOWED),
+            begin("policy/decide.c", "policy_decide_address", ALLOWED)],
+           "authority/network authority/http-rule escapes/loopback-services "
+           "escapes/service-account"),
+    Mutant("guest-gets-the-secret", SHIM,
+           [swap("runtime/shim/net/http_secret.c", "grant.name, slots[slot]->placeholder",
+                 "grant.name, slots[slot]->value")], "authority/secret"),
+    Mutant("seal-is-ignored", SHIM,
+           [swap("runtime/shim/process.c", "if (sandbox.plan.sealed) {", "if (false) {")],
+           "authority/sealed"),
+    Mutant("revocation-spares-open-flows", SHIM,
+           [begin("runtime/shim/net/flow.c", "flow_review", "return;")],
+           "authority/revoked-flow authority/expired-grant"),
+    Mutant("revocation-does-nothing", SHIM, [begin("runtime/shim/grants.c", "withdraw", "return;")],
+           "authority/revoked-mount authority/fork"),
+    Mutant("revocation-is-not-stored", SHIM,
+           [begin("common/handover.c", "handover_save_grants",
+                  "if (json_length(grants) < 3) return;")], "authority/rollback"),
+    # Small, listed trusted base
+    Mutant("broker-has-no-filter", BROKER, [begin(FILTER, "filter_apply", "return 0;")],
+           "base/privileges base/system-calls"),
+    Mutant("filter-allows-an-unlisted-call", BROKER,
+           [swap(FILTER, "instrumentation[] = { { NULL } }",
+                 'instrumentation[] = { { "getppid" }, { NULL } }')], "base/system-calls"),
+    Mutant("guest-has-an-unlisted-device", f"{SHIM} sandbox-host",
+           [begin("runtime/backend/qemu_command.c", "add_monitor",
+                  'OPTION(command, "-device", "virtio-rng-device,bus=virtio-mmio-bus.20");')],
+           "base/devices"),
+    # Reproducible, verified images
+    Mutant("hashes-are-not-checked", "sandboxd",
+           [begin("images/stamp.c", "stamp_verify", "return 0;")],
+           "images/changed-guest images/changed-template"),
+    Mutant("any-image-is-allowed", "sandboxd",
+           [begin("policy/node_images.c", "policy_admit_image", "return 0;")],
+           "images/allowed-images"),
+    # Ceilings set from outside
+    Mutant("memory-is-not-held", f"sandboxd {SHIM} sandbox-host",
+           [swap("policy/plan_defaults.c", "(ceilings->memory - overhead_of(",
+                 "(2 * ceilings->memory - overhead_of("),
+            begin("common/cgroup.c", "set_memory", "return 0;")], "ceilings/memory"),
+    Mutant("cpu-is-not-held", SHIM, [begin("common/cgroup.c", "set_cpu", "return 0;")],
+           "ceilings/cpu"),
+    Mutant("disk-is-too-large", "sandboxd",
+           [begin("daemon/sandbox/disk.c", "disk_create", "size *= 2;")], "ceilings/disk"),
+    Mutant("rates-are-not-held", SHIM,
+           [swap("runtime/backend/qemu_command.c", "config->disk_bandwidth", "GIB"),
+            begin("runtime/shim/limits/bandwidth.c", "bandwidth_set", "rate = GIB;")],
+           "ceilings/disk-bandwidth ceilings/net-bandwidth"),
+    Mutant("mounts-are-not-metered", BROKER,
+           [begin("runtime/broker/meter.c", "meter_run", "return run(request);")],
+           "ceilings/mounts"),
+    Mutant("time-is-never-up", SHIM,
+           [begin("runtime/shim/limits/limits.c", "on_wall_time_over", "return;")],
+           "ceilings/timeout"),
+    # Ephemeral
+    Mutant("files-are-left-behind", "sandboxd",
+           [begin("daemon/sandbox/end.c", "remove_files", "return 0;")],
+           "ephemeral/removed ephemeral/killed-client"),
+    # Validated configuration
+    Mutant("any-path-is-admitted", "sandboxd", [begin("policy/admit_path.c", "judge", "return 0;")],
+           "configuration/denied-path configuration/read-only-path configuration/protected-paths "
+           "configuration/later escapes/writable-etc"),
+    Mutant("any-ceiling-or-host-is-admitted", "sandboxd",
+           [begin("policy/admit.c", "admit_ceiling", "return 0;"),
+            begin("policy/admit_network.c", "admit_network", "return 0;")],
+           "configuration/maximum configuration/hosts"),
+    # Container escapes
+    Mutant("host-namespaces-are-taken", "sandbox-runtime",
+           [begin("runtime/oci/namespaces.c", "namespaces_check", "return 0;")],
+           "escapes/host-pid-namespace"),
+    Mutant("copied-links-lead-out", "sandbox-files",
+           [begin("common/parcel_extract.c", "remove_escaping_links", "return 0;")],
+           "escapes/copy-out", sampled=True),
+]
