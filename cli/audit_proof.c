@@ -150,6 +150,7 @@ const struct command command_audit_verify = {
 	.summary = "Check this node's log, or a copy of any; exit 1 if it was tampered with",
 	.examples = "  sandboxctl audit verify --head monday.head\n"
 		    "  sandboxctl audit verify --key node.pub node.jsonl\n",
+	.progress = "Verifying",
 	.options = { verify_options, json_option },
 	.most_args = 1,
 	.run = verify,

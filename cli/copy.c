@@ -169,6 +169,7 @@ const struct command command_cp = {
 		"Copy a file or a folder into or out of a running sandbox; one side is NAME:PATH",
 	.examples = "  sandboxctl cp data.csv dev:/tmp/\n"
 		    "  sandboxctl cp dev:/tmp/results ./results\n",
+	.progress = "Copying",
 	.options = { copy_options },
 	.least_args = 2,
 	.most_args = 2,

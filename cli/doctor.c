@@ -119,8 +119,8 @@ static enum verdict check_cgroups(struct host *host UNUSED, struct error *findin
 	if (cgroup_locate("sandboxd", &cgroup, finding) == 0)
 		return FOUND(GOOD, finding, "v%d", cgroup.version);
 	error_hint(finding, geteuid() ? "without one, only the guest's own memory and whole CPUs "
-					"are limited; run under "
-					"`systemd-run --user --scope` to get one"
+					"are limited; to get one: "
+					"systemctl --user enable --now sandboxd.socket"
 				      : "mount /sys/fs/cgroup read-write");
 	return geteuid() ? WEAK : BAD;
 }

@@ -148,6 +148,7 @@ const struct command command_image_verify = {
 	.summary = "Hash images again, or all and the kernel and init; exit 1 if any is damaged",
 	.examples = "  sandboxctl image verify\n"
 		    "  sandboxctl image verify py\n",
+	.progress = "Hashing",
 	.options = { json_option },
 	.most_args = MANY,
 	.run = verify,
@@ -182,6 +183,7 @@ const struct command command_image_prune = {
 	.summary = "Remove unfinished downloads, and names that can no longer be read",
 	.examples = "  sandboxctl image prune\n"
 		    "  sandboxctl image prune --all\n",
+	.progress = "Pruning",
 	.options = { prune_options, json_option },
 	.run = prune,
 };

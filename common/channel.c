@@ -176,16 +176,24 @@ int channel_send(struct channel *channel, json_object *body, struct error *err)
 
 void (*channel_on_slow)(bool waiting);
 
+int channel_poll(struct pollfd *fds, size_t count)
+{
+	int ready;
+
+	if (!channel_on_slow)
+		return poll(fds, count, -1);
+	while ((ready = poll(fds, count, 100)) == 0)
+		channel_on_slow(true);
+	channel_on_slow(false);
+	return ready;
+}
+
 int channel_wait(struct channel *channel, struct error *err)
 {
-	struct pollfd watch = { .fd = channel->fd, .events = POLLIN };
 	int result;
 
 	while ((result = channel_fill(channel)) == -EAGAIN)
-		if (poll(&watch, 1, channel_on_slow ? 100 : -1) == 0 && channel_on_slow)
-			channel_on_slow(true);
-	if (channel_on_slow)
-		channel_on_slow(false);
+		channel_poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1);
 	return result <= 0 ? broken(result, err) : 0;
 }
 

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <poll.h>
+
 #include "common/json.h"
 
 /* Of the messages between the daemon, the shim and their clients. */
@@ -51,7 +53,9 @@ int channel_send(struct channel *channel, json_object *body, struct error *err);
 int channel_drain(struct channel *channel, struct error *err);
 int channel_wait(struct channel *channel, struct error *err);
 int channel_receive(struct channel *channel, struct message *message, struct error *err);
-/* If a program sets this, it is called ten times a second during a wait to read, and after it. */
+/* poll() with no time limit. */
+int channel_poll(struct pollfd *fds, size_t count);
+/* If a program sets this, it is called ten times a second during channel_poll, and after it. */
 extern void (*channel_on_slow)(bool waiting);
 
 /* For a socket in a folder whose path may be too long for an address. They return -errno. */

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "common/channel.h"
 #include "common/home.h"
 #include "common/job.h"
 #include "common/spawn.h"
@@ -45,7 +46,7 @@ static int await_answer(const struct helper *helper, int output, json_object **a
 			pass_progress(helper, json_get(line, "progress"));
 			continue;
 		}
-		if (poll(fds, ARRAY_LEN(fds), -1) < 0)
+		if (channel_poll(fds, ARRAY_LEN(fds)) < 0)
 			continue;
 		if (fds[1].revents)
 			return error_set(err, ECANCELED, "the client has gone");

@@ -32,6 +32,27 @@ static int in_use(const char *name, struct error *err)
 			  "a volume serves one sandbox at a time; to share files, use --mount");
 }
 
+/* An empty volume of the same name would hide a later release's. */
+static int check_not_later(int folder, const char *name, struct error *err)
+{
+	autodir DIR *listing = file_list(folder, ".");
+	autofree char *prefix = xasprintf("%s.v", name);
+
+	for (const struct dirent *entry; listing && (entry = file_next(listing));) {
+		char *rest;
+		unsigned long version =
+			strtoul(after_prefix(entry->d_name, prefix) ?: "", &rest, 10);
+
+		if (version > 1 && *rest == '.' && !strchr(rest + 1, '.')) {
+			error_set(err, EPROTONOSUPPORT,
+				  "the volume %s has format version %lu, and this release reads 1",
+				  name, version);
+			return error_hint(err, "use the release that wrote it, or a later one");
+		}
+	}
+	return 0;
+}
+
 int volume_open(const char *name, uint64_t size, struct error *err)
 {
 	autoclose int folder = lock_folder(err);
@@ -41,7 +62,7 @@ int volume_open(const char *name, uint64_t size, struct error *err)
 		return folder;
 
 	int fd = access(path, F_OK) == 0 ? disk_open(path, 0, err)
-					 : disk_create(path, size, true, err);
+					 : check_not_later(folder, name, err) ?: disk_create(path, size, true, err);
 	return fd == -EBUSY ? in_use(name, err) : fd;
 }
 

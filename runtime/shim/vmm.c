@@ -197,9 +197,10 @@ static int make_cgroup(struct error *err)
 		return 0;
 	error_wrap(err, "cannot enforce the ceilings");
 	return error_hint(
-		err, geteuid() ? "a fraction of a CPU needs a delegated cgroup: ask for whole CPUs"
-			       : "mount "
-				 "/sys/fs/cgroup read-write");
+		err, geteuid()
+			     ? "a fraction of a CPU needs a delegated cgroup: ask for whole CPUs, "
+			       "or get one: systemctl --user enable --now sandboxd.socket"
+			     : "mount /sys/fs/cgroup read-write");
 }
 
 static int read_config(struct message *launch, struct machine_config *config, struct error *err)
