@@ -6,5 +6,6 @@ sandboxd_program(sandboxctl
     request.c run.c sandboxes.c show.c stats.c volumes.c
     checkpoints.c passphrase.c
     backend.c cyclonedx.c selftest.c tcb.c
-  LINK image_spec policy)
+    choice.c execs.c mcp/protocol.c mcp/server.c mcp/subject.c mcp/tools.c
+  LINK image_spec policy plan)
 include(report/report.cmake)

@@ -16,7 +16,7 @@ static int report_exit(json_object *exit, struct error *err)
 	else if (streq(cause, "disk"))
 		show_note("the task failed with its disk full; give it more with --disk");
 	else if (streq(cause, "timeout"))
-		show_note("the sandbox reached its --timeout");
+		show_note("the task reached its --timeout");
 	else if (streq(cause, "rollback"))
 		show_note("the sandbox was rolled back");
 	return (int)json_get_int(exit, "code", EXIT_OURS);

@@ -6,6 +6,7 @@
 #include "cli/reading.h"
 #include "cli/show.h"
 #include "cli/story.h"
+#include "common/audit_page.h"
 #include "common/moment.h"
 #include "common/text.h"
 
@@ -139,10 +140,12 @@ static int await_daemon(struct error *err)
 	}
 }
 
-static int follow(const struct options *options, struct error *err)
+static int follow_kinds(const struct options *options, const char *usual, struct error *err)
 {
 	autoreading struct reading reading = new_reading(options_has(options, "json"));
 
+	if (usual && !options_has(options, "kind"))
+		reading_add_parameter(&reading, "kind", usual);
 	if (!options_has(options, "since") && !options_has(options, "after"))
 		reading.cursor = xstrdup("end");
 	if (add_filters(options, &reading, err) < 0 || reading_page(&reading, false, err) < 0)
@@ -160,6 +163,28 @@ static int follow(const struct options *options, struct error *err)
 			return result == -EPIPE ? EXIT_SUCCESS : result;
 	}
 	return EXIT_SUCCESS;
+}
+
+static int follow_events(const struct options *options, struct error *err)
+{
+	return follow_kinds(options, AUDIT_EVENT_KINDS, err);
+}
+
+const struct command command_events = {
+	.name = "events",
+	.arguments = "[NAME]",
+	.summary = "Print launches, execs, checkpoints, exits and removals as they happen",
+	.details = "These are records of the audit log. For all of them, use audit follow.",
+	.examples = "  sandboxctl events\n"
+		    "  sandboxctl events --json --kind exit,exec.end dev\n",
+	.options = { kind_option, start_options, json_option },
+	.most_args = 1,
+	.run = follow_events,
+};
+
+static int follow(const struct options *options, struct error *err)
+{
+	return follow_kinds(options, NULL, err);
 }
 
 const struct command command_audit_follow = {

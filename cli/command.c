@@ -64,20 +64,21 @@ int command_list(const struct options *options, const char *collection, const ch
 		 void (*add_row)(struct table *table, json_object *item), struct error *err)
 {
 	autofree char *path = xasprintf("/v1/%s", collection);
+	autofree char *member = xstrndup(collection, strcspn(collection, "?"));
 	autojson json_object *reply = NULL;
 
 	if (options_has(options, "json"))
-		return command_print(path, collection, err);
+		return command_print(path, member, err);
 	if (client_call("GET", path, NULL, &reply, err) < 0)
 		return -err->code;
 	if (options_has(options, "quiet")) {
-		JSON_FOREACH(item, json_get(reply, collection))
+		JSON_FOREACH(item, json_get(reply, member))
 			show_line("%s", json_get_string(item.value, "name", ""));
 		return EXIT_SUCCESS;
 	}
 
 	struct table table = table_new(headings);
-	JSON_FOREACH(item, json_get(reply, collection))
+	JSON_FOREACH(item, json_get(reply, member))
 		add_row(&table, item.value);
 	table_print(&table);
 	return EXIT_SUCCESS;

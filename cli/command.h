@@ -28,6 +28,7 @@ extern const struct command_entry {
 
 extern const struct command command_run, command_create, command_exec;
 extern const struct command command_completion, command_manual, command_report, command_attach;
+extern const struct command command_execs, command_wait, command_kill, command_events, command_mcp;
 extern const struct command command_ls, command_inspect, command_logs, command_rm;
 extern const struct command command_image_import, command_image_ls, command_image_inspect,
 	command_image_rm;
@@ -57,7 +58,7 @@ int command_call_slowly(const char *method, const char *path, json_object *body,
 /* Prints the JSON that a GET gives, or only that member of it if `member` is set. */
 int command_print(const char *path, const char *member, struct error *err);
 struct table;
-/* Prints a collection as a table, or as `list_options` ask. */
+/* Prints a collection, which may have a query after it, as a table or as `list_options` ask. */
 int command_list(const struct options *options, const char *collection, const char *const *headings,
 		 void (*add_row)(struct table *table, json_object *item), struct error *err);
 /* DELETEs each argument, going on after a failure. */

@@ -4,6 +4,7 @@
 #include "cli/changes.h"
 #include "cli/checkpoints.h"
 #include "cli/command.h"
+#include "cli/execs.h"
 #include "cli/progress.h"
 #include "cli/pull.h"
 #include "cli/report/summary.h"
@@ -67,11 +68,13 @@ static int launch_task(const struct options *options, json_object *plan, struct 
 
 static int launch_detached(const struct options *options, json_object *plan, struct error *err)
 {
-	autofree char *path = ceilings_launch_path("/v1/sandboxes", options);
+	const bool reuse = options_has(options, "reuse");
+	autofree char *named = command_path("sandboxes", json_get_string(plan, "name", ""), "");
+	autofree char *path = ceilings_launch_path(reuse ? named : "/v1/sandboxes", options);
 	autojson json_object *sandbox = NULL, *timings = NULL;
 
 	timings_mark(&timings, TIMING_BEGIN);
-	if (command_call_slowly("POST", path, plan, &sandbox, err) < 0)
+	if (command_call_slowly(reuse ? "PUT" : "POST", path, plan, &sandbox, err) < 0)
 		return -err->code;
 	if (options_has(options, "timings"))
 		show_timings(&timings, sandbox);
@@ -125,6 +128,8 @@ static int create(const struct options *options, struct error *err)
 
 	if (request_plan(options, &plan, err) < 0)
 		return -err->code;
+	if (options_has(options, "reuse") && !options_has(options, "name"))
+		return error_set(err, EINVAL, "--reuse needs --name");
 	json_set_bool(plan, "keep", true);
 	json_set_bool(plan, "sealed", options_has(options, "sealed"));
 	return pull_around(options, plan, launch_detached, err);
@@ -132,6 +137,7 @@ static int create(const struct options *options, struct error *err)
 
 static const struct option_spec create_options[] = {
 	{ "sealed", 0, NULL, "Refuse exec" },
+	{ "reuse", 0, NULL, "Do nothing if this very command has created it already" },
 	{ NULL },
 };
 
@@ -160,6 +166,9 @@ static int exec(const struct options *options, struct error *err)
 	    (options_has(options, "checkpoint") &&
 	     checkpoints_before_exec(options->args[0], err) < 0))
 		return -err->code;
+	json_set_string(process, "timeout", options_get(options, "timeout"));
+	if (options_has(options, "detach"))
+		return execs_start(options, process, err);
 	return run_attached(path, process, options, NULL, err);
 }
 
@@ -174,8 +183,10 @@ const struct command command_exec = {
 	.summary = "Run a command in a sandbox that is up",
 	.examples = "  sandboxctl exec dev ls /\n"
 		    "  sandboxctl exec --checkpoint dev sh upgrade.sh\n"
+		    "  sandboxctl exec --timeout 10m dev make test\n"
+		    "  sandboxctl exec -d dev python3 -m http.server\n"
 		    "  sandboxctl exec -it dev sh\n",
-	.options = { stdio_options, process_options, exec_options },
+	.options = { stdio_options, process_options, background_options, exec_options },
 	.options_end = OPTIONS_BEFORE_ARGS,
 	.least_args = 2,
 	.most_args = MANY,

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/ceilings.h"
+#include "cli/choice.h"
 #include "cli/command.h"
+#include "cli/execs.h"
 #include "cli/show.h"
 #include "common/output.h"
 #include "common/text.h"
@@ -35,16 +37,19 @@ static int list(const struct options *options, struct error *err)
 {
 	static const char *const headings[] = { "NAME",    "STATUS",  "IMAGE", "BACKEND",
 						"CREATED", "COMMAND", NULL };
+	autofree char *query = choice_query(options);
+	autofree char *chosen = xasprintf("sandboxes?%s", query);
 
-	return command_list(options, "sandboxes", headings, add_row, err);
+	return command_list(options, chosen, headings, add_row, err);
 }
 
 const struct command command_ls = {
 	.name = "ls",
 	.arguments = "",
 	.summary = "List sandboxes",
-	.examples = "  sandboxctl ls\n",
-	.options = { list_options },
+	.examples = "  sandboxctl ls\n"
+		    "  sandboxctl ls -q --label job=7 --status running\n",
+	.options = { choice_options, list_options },
 	.run = list,
 };
 
@@ -80,11 +85,10 @@ static int print_record(int fd, const char *data, size_t size, struct error *err
 }
 
 /* Prints the whole records from the offset on, and moves the offset past them. */
-static int print_logs(const char *name, uint64_t *offset, struct error *err)
+static int print_logs(const char *subject, uint64_t *offset, struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	autofree char *suffix = xasprintf("/logs?from=%" PRIu64, *offset);
-	autofree char *path = command_path("sandboxes", name, suffix);
+	autofree char *path = xasprintf("%s/logs?from=%" PRIu64, subject, *offset);
 	autofree char *head = NULL;
 	struct buf *log = &channel.in;
 	struct output_record record;
@@ -112,9 +116,8 @@ static int print_logs(const char *name, uint64_t *offset, struct error *err)
 	return 0;
 }
 
-static bool still_runs(const char *name)
+static bool still_runs(const char *path)
 {
-	autofree char *path = command_path("sandboxes", name, "");
 	autojson json_object *sandbox = NULL;
 	struct error err;
 
@@ -123,15 +126,16 @@ static bool still_runs(const char *name)
 
 static int logs(const struct options *options, struct error *err)
 {
+	autofree char *subject = execs_path(options->args[0], options_get(options, "exec"), "");
 	uint64_t offset = 0;
 
 	for (;; usleep(FOLLOW_INTERVAL_US)) {
 		/* Asking first means that the last read comes after the last write. */
-		bool more = options_has(options, "follow") && still_runs(options->args[0]);
+		bool more = options_has(options, "follow") && still_runs(subject);
 		bool begun = offset > 0;
-		int result = print_logs(options->args[0], &offset, err);
+		int result = print_logs(subject, &offset, err);
 
-		if (result == -EPIPE || (result == -ENOENT && begun))
+		if (result == -EPIPE || ((result == -ENOENT || result == -ESRCH) && begun))
 			return EXIT_SUCCESS;
 		if (result < 0 || !more)
 			return result;
@@ -139,7 +143,8 @@ static int logs(const struct options *options, struct error *err)
 }
 
 static const struct option_spec logs_options[] = {
-	{ "follow", 'f', NULL, "Keep printing until the sandbox stops" },
+	{ "follow", 'f', NULL, "Keep printing until the command ends" },
+	{ "exec", 0, "ID", "That of a command in the background instead" },
 	{ NULL },
 };
 
@@ -226,25 +231,38 @@ const struct command command_start = {
 	.run = start,
 };
 
-static int remove_sandboxes(const struct options *options, struct error *err UNUSED)
+static int remove_sandboxes(const struct options *options, struct error *err)
 {
+	autofree char *query = choice_query(options);
+	const bool many = *query || options_has(options, "all");
+
+	if (many == (options->arg_count > 0)) {
+		error_set(err, EINVAL,
+			  many ? "give rm names or a choice of sandboxes, not both"
+			       : "rm needs NAME..., --label, --status or --all");
+		return error_hint(err, "see: sandboxctl rm --help");
+	}
+	if (many)
+		return choice_remove(options, err);
 	return command_remove_each(options, "sandboxes",
 				   options_has(options, "force") ? "?force=1" : "");
 }
 
 static const struct option_spec remove_options[] = {
 	{ "force", 'f', NULL, "Kill it if it is running, and discard unapplied changes" },
+	{ "all", 0, NULL, "Every sandbox" },
 	{ NULL },
 };
 
 const struct command command_rm = {
 	.name = "rm",
-	.arguments = "NAME...",
+	.arguments = "[NAME...]",
 	.summary = "Remove sandboxes, and all that they wrote",
-	.examples = "  sandboxctl rm -f dev\n",
+	.examples = "  sandboxctl rm -f dev\n"
+		    "  sandboxctl rm -f --label job=7\n"
+		    "  sandboxctl rm --status stopped\n",
 	.progress = "Removing",
-	.options = { remove_options },
-	.least_args = 1,
+	.options = { remove_options, choice_options },
 	.most_args = MANY,
 	.run = remove_sandboxes,
 };

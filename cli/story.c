@@ -27,6 +27,11 @@ static char *tell_exec(json_object *host, json_object *guest UNUSED)
 	return show_command(host, COMMAND_WIDTH);
 }
 
+static char *tell_exec_end(json_object *host, json_object *guest UNUSED)
+{
+	return xstrdup(json_get_string(host, "exec", ""));
+}
+
 static char *tell_exit(json_object *host, json_object *guest)
 {
 	json_object *source = guest ?: host;
@@ -208,6 +213,7 @@ static const struct {
 	{ "launch", tell_launch },
 	{ "refusal", tell_refusal },
 	{ "exec", tell_exec },
+	{ "exec.end", tell_exec_end },
 	{ "grant", tell_grant },
 	{ "revoke", tell_grant },
 	{ "mount.read", tell_path },

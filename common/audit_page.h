@@ -8,6 +8,6 @@
 /* Holds the `cursor` to ask for next. */
 #define AUDIT_CURSOR_HEADER "Sandboxd-Cursor"
 /* The kinds that are events unless others are asked for: a sandbox's life, not its traffic. */
-#define AUDIT_EVENT_KINDS                                                                     \
-	"launch,refusal,exec,update,ceiling,checkpoint,rollback,fork,pause,resume,stop,exit," \
+#define AUDIT_EVENT_KINDS                                                                \
+	"launch,refusal,exec,update,ceiling,checkpoint,rollback,pause,resume,stop,exit," \
 	"remove"

@@ -143,6 +143,12 @@ static int roll_back(struct task *task, struct error *err)
 
 static void answer_rollback(struct task *task, struct sandbox *sandbox, const struct error *err)
 {
+	/* It is ending by itself, and can be started from the checkpoint once it has. */
+	if (err && err->code == ESRCH && sandbox && !streq(sandbox_status(sandbox), "creating")) {
+		sandbox_resume(sandbox);
+		sandbox_defer_until_stopped(sandbox, task->request, api_roll_back);
+		return;
+	}
 	if (err)
 		request_fail(task->request, err);
 	else
@@ -158,13 +164,20 @@ static void undo_rollback(struct task *task)
 
 void api_roll_back(struct request *request)
 {
-	static const struct json_key keys[] = { { "tag", JSON_STRING, true }, { NULL } };
+	static const struct json_key keys[] = { { "tag", JSON_STRING, true },
+						{ "if_running", JSON_BOOL },
+						{ NULL } };
 	static const struct task_steps steps = { "roll back", prepare_rollback, roll_back,
 						 answer_rollback, undo_rollback };
 	struct sandbox *sandbox = admit(request, keys, api_roll_back);
 
 	if (sandbox && sandbox->shim) {
 		task_start(request, sandbox, &steps, NULL);
+	} else if (sandbox && json_get_bool(request->body, "if_running")) {
+		struct error err;
+
+		error_set(&err, ESRCH, "%s is not running", sandbox->plan.name);
+		request_fail(request, &err);
 	} else if (sandbox) {
 		json_object *from = json_object_new_object();
 

@@ -6,6 +6,7 @@ static void on_pulled(void *context, struct answer *answer UNUSED, const struct 
 {
 	struct request *request = context;
 
+	json_object_object_del(request->body, "registry");
 	if (err)
 		request_fail(request, err);
 	else
@@ -16,7 +17,8 @@ static void pull(struct request *request)
 {
 	struct request *inner = request_inner(request->fd, on_pulled, request);
 
-	inner->body = json_object_new_object();
+	inner->body =
+		json_object_get(json_get(request->body, "registry")) ?: json_object_new_object();
 	json_set_string(inner->body, "name", json_get_string(request->body, "image", ""));
 	request_handle(inner, api_pull_image);
 }
@@ -31,6 +33,7 @@ static void on_looked_up(void *request, struct answer *answer, const struct erro
 
 bool api_pull_first(struct request *request, void (*retry)(struct request *request))
 {
+	static const struct json_key keys[] = { { "registry", JSON_OBJECT }, { NULL } };
 	autofree char *when = xstrdup(json_get_string(request->query, "pull", "never"));
 	const char *image = json_get_string(request->body, "image", NULL);
 	struct error err;
@@ -39,7 +42,9 @@ bool api_pull_first(struct request *request, void (*retry)(struct request *reque
 		return false;
 	json_object_object_del(request->query, "pull");
 	request->retry = retry;
-	if (streq(when, "always")) {
+	if (json_check_keys(request->body, keys, JSON_IGNORE_UNKNOWN, &err) < 0) {
+		request_fail(request, &err);
+	} else if (streq(when, "always")) {
 		pull(request);
 	} else if (streq(when, "missing")) {
 		struct request *inner = request_inner(request->fd, on_looked_up, request);
@@ -76,6 +81,7 @@ static int check_same(const struct sandbox *sandbox, json_object *body, struct e
 	CLEANUP(plan_free) struct plan plan = { 0 };
 
 	json_object_object_del(body, "secrets");
+	json_object_object_del(body, "registry");
 	if (plan_from_json(body, &plan, err) < 0)
 		return -err->code;
 	if (launch_was_asked_for(sandbox, &plan))

@@ -67,8 +67,10 @@ static void ask(struct follower *follower, int client)
 {
 	struct request *inner = request_inner(client, on_page, follower);
 
-	json_object_object_foreach(follower->query, key, value)
-		json_set_string(inner->query, key, json_object_get_string(value));
+	json_object_iter member;
+	json_object_object_foreachC(follower->query, member) {
+		json_set_string(inner->query, member.key, json_object_get_string(member.val));
+	}
 	request_handle(inner, api_read_audit);
 }
 

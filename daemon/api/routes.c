@@ -31,7 +31,7 @@ static const struct route routes[] = {
 	{ "GET", "/v1/images", api_list_images },
 	{ "POST", "/v1/images", api_import_image, SESSION_OPTIONAL },
 	{ "POST", "/v1/images/pull", api_pull_image, SESSION_OPTIONAL },
-	{ "POST", "/v1/images/build", api_build_image, SESSION_REQUIRED },
+	{ "POST", "/v1/images/build", api_build_image, SESSION_OPTIONAL },
 	{ "POST", "/v1/images/export", api_export_image, SESSION_OPTIONAL },
 	{ "POST", "/v1/images/verify", api_verify_images },
 	{ "POST", "/v1/images/prune", api_prune_images },

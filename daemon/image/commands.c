@@ -43,7 +43,7 @@ static int tell_client(const struct image_job *job, json_object *message, const 
 	struct channel channel = { .fd = job->client.client };
 
 	channel_queue(&channel, message, fds, count);
-	int result = channel_drain(&channel, err);
+	int result = job->client.progress ? channel_drain(&channel, err) : 0;
 	channel.fd = -1;
 	channel_close(&channel);
 	return result < 0 ? error_set(err, ECANCELED, "the client has gone") : 0;
@@ -65,12 +65,25 @@ static int judge(json_object *exit, struct error *err)
 	return code == 0 ? 0 : error_set(err, EINVAL, "it ended with status %lld", code);
 }
 
+/* Output that no session takes must still be read, or the command would stall. */
+static void discard(int *stream)
+{
+	char sink[16 * KIB];
+
+	if (read(*stream, sink, sizeof sink) <= 0)
+		close_fd(stream);
+}
+
 static int await(const struct image_job *job, struct process *process, struct error *err)
 {
 	automessage struct message message = { 0 };
 
 	for (;;) {
-		struct pollfd fds[] = { { process->channel.fd, POLLIN }, { job->client.client } };
+		int *streams = process->session.streams;
+		struct pollfd fds[] = { { process->channel.fd, POLLIN },
+					{ job->client.client },
+					{ streams[STDOUT_FILENO], POLLIN },
+					{ streams[STDERR_FILENO], POLLIN } };
 		int found = channel_next(&process->channel, &message);
 
 		if (found > 0 && streq(message.op, "exit"))
@@ -82,7 +95,10 @@ static int await(const struct image_job *job, struct process *process, struct er
 			continue;
 		if (fds[1].revents)
 			return error_set(err, ECANCELED, "the client has gone");
-		if (found < 0 || channel_wait(&process->channel, err) < 0)
+		for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+			if (fds[1 + fd].revents)
+				discard(&streams[fd]);
+		if (found < 0 || (fds[0].revents && channel_wait(&process->channel, err) < 0))
 			return error_set(err, EIO, "the sandbox's shim died");
 	}
 }
@@ -97,6 +113,8 @@ static int run_one(const struct image_job *job, const char *exec, const struct j
 	json_set(body, "args", json_object_get(command->value));
 	if (start(exec, body, &process, err) < 0)
 		return -err->code;
+	if (!job->client.progress)
+		return await(job, &process, err);
 
 	json_object *message = message_new("command");
 	json_set_int(message, "number", (int64_t)command->next);

@@ -1,5 +1,8 @@
 """The daemon's HTTP API, with requests that sandboxctl would never send."""
 
+import json
+import os
+import signal
 import socket
 import stat
 from contextlib import ExitStack, suppress
@@ -12,7 +15,7 @@ from harness import MIB, Node
 
 def connect(node: Node) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(30)
+    connection.settimeout(20)  # below the daemon's patience with a stall
     connection.connect(str(node.socket))
     return connection
 
@@ -41,6 +44,10 @@ def test_sandbox_through_curl(shared_node: Node) -> None:
     ("GET", "/v1/sandboxes/%ff%1b", 404),
     ("GET", "/v1/sandboxes/..%2f..%2faudit/logs", 404),
     ("GET", "/v1/images/..%2f..%2fsettings", 400),
+    ("GET", "/v1/node%00x", 400),
+    ("GET", "/v1/sandboxes?lable=a", 400),
+    ("GET", "/v1/sandboxes?status=stopped&status=running", 400),
+    ("DELETE", "/v1/sandboxes?all=no", 400),
     ("PUT", "/v1/sandboxes", 405),
     ("GET", "/v1/shutdown", 405),
     ("POST", "/v1/runs", 400),
@@ -60,6 +67,11 @@ BAD_BODIES: dict[str, Json | bytes] = {
     "deep": b"[" * 100_000,
     "not-utf8": b'{"image": "\xff"}',
     "nul": {"image": "busybox\0x", "keep": True},
+    "repeated-key": b'{"image": "busybox", "keep": true, "sealed": true, "sealed": false}',
+    "repeated-within": b'{"image":"busybox","keep":true,"policy":{"cpus":1,"cpu\\u0073":1}}',
+    "nul-in-key": b'{"image\\u0000x": "busybox", "keep": true}',
+    "single-quotes": b"""{'image': "busybox", "keep": true}""",
+    "raw-newline": b'{"image": "busybox", "keep": true, "labels": ["a=\n"]}',
     "wrong-type": {"image": 7},
     "unknown-key": {"image": "busybox", "keep": True, "privileged": True},
     "negative": {"image": "busybox", "keep": True, "policy": {"version": 1, "memory": -1}},
@@ -86,17 +98,67 @@ def test_oversized_body(shared_node: Node, flags: tuple[str, ...]) -> None:
     b"GET /" + b"a" * MIB,
     b"GET /v1/node HTTP/1.1\r\nX: " + b"a" * MIB,
     b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: -1\r\n\r\n",
-    b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{",
-], ids=["garbage", "long-path", "long-header", "negative-length", "short-body"])
+    b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+], ids=["garbage", "long-path", "long-header", "negative-length", "bad-chunk"])
 def test_bad_http(shared_node: Node, request_bytes: bytes) -> None:
     pid = shared_node.daemon_pid()
-    # An end that arrives together with half a body is noticed only when the request stalls.
-    with connect(shared_node) as connection, suppress(ConnectionError, TimeoutError):
-        connection.settimeout(3)
+    with connect(shared_node) as connection, suppress(ConnectionError):
         connection.sendall(request_bytes)
         connection.shutdown(socket.SHUT_WR)
         assert not connection.recv(100).startswith(b"HTTP/1.1 2")
     assert shared_node.daemon_pid() == pid
+
+
+HALF_A_BODY = b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n{"
+
+
+def read_error(connection: socket.socket) -> tuple[int, Json]:
+    with connection.makefile("rb") as reply:
+        head, _, body = reply.read().partition(b"\r\n\r\n")
+    return int(head.split()[1]), json.loads(body)["error"]
+
+
+@pytest.mark.parametrize("part", [
+    HALF_A_BODY, HALF_A_BODY + b" " * 100_000, b"GET /v1/node HTTP/1.1\r\nHost:",
+    b"PUT /v1/sandboxes/a/file?path=a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nab",
+], ids=["body", "long-body", "head", "chunk"])
+def test_request_that_ends_early(shared_node: Node, part: bytes) -> None:
+    pid = shared_node.daemon_pid()
+    with connect(shared_node) as connection:
+        # So that the end is there already when the daemon reads the bytes before it.
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            connection.sendall(part)
+            connection.shutdown(socket.SHUT_WR)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        status, error = read_error(connection)
+    assert (status, error["code"]) == (400, "invalid") and "ended before" in error["message"]
+
+
+def test_whole_request_is_answered_after_a_half_close(shared_node: Node) -> None:
+    with connect(shared_node) as connection, connection.makefile("rb") as replies:
+        connection.sendall(b"GET /v1/images HTTP/1.1\r\nHost: x\r\n\r\n" * 3)
+        connection.shutdown(socket.SHUT_WR)
+        assert replies.read().count(b"HTTP/1.1 200 ") == 3
+
+
+def test_oversized_body_is_not_waited_for(shared_node: Node) -> None:
+    with connect(shared_node) as connection:
+        connection.sendall(b"PUT /v1/sandboxes/a/file HTTP/1.1\r\n"
+                           b"Content-Length: 2000000000\r\n\r\n")
+        status, error = read_error(connection)
+    assert status == 413 and "1 GiB" in error["message"]
+
+
+@pytest.mark.slow
+def test_stalled_request_is_told_so(shared_node: Node) -> None:
+    with connect(shared_node) as connection:
+        connection.settimeout(60)
+        connection.sendall(HALF_A_BODY)
+        assert shared_node.names() == []
+        status, error = read_error(connection)
+    assert (status, error["code"], error["retry"]) == (408, "stalled", True)
 
 
 def test_silent_clients_hold_nobody_up(shared_node: Node) -> None:
