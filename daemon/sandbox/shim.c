@@ -1,6 +1,7 @@
 #include "daemon/sandbox/shim.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 #include <uv.h>
 
 #include "common/channel.h"
@@ -12,8 +13,12 @@
 #include "daemon/sandbox/later.h"
 #include "daemon/sandbox/recover.h"
 
+/* Longer than a guest is given to flush its volumes. */
+#define DESTROY_PATIENCE_MS 10000
+
 struct shim {
 	uv_poll_t watch;
+	uv_timer_t *overdue; /* once it has been told to destroy its sandbox */
 	struct channel channel;
 	struct sandbox *sandbox; /* NULL once it has ended */
 	int64_t farewell;        /* the id of its "ended" message */
@@ -108,9 +113,43 @@ void shim_hand_over(const struct sandbox *sandbox, int connection, json_object *
 	shim_send(sandbox, message, &connection, 1);
 }
 
+/* Under an engine we did not start it, and know its pid only by its own word. */
+static bool holds_folder(pid_t pid, const char *folder)
+{
+	autofree char *path = xasprintf("/proc/%d/fd", pid);
+	autodir DIR *listing = file_list(AT_FDCWD, path);
+	struct stat wanted, held;
+
+	if (!listing || pid == getpid() || stat(folder, &wanted) < 0)
+		return false;
+	for (const struct dirent *entry; (entry = file_next(listing));)
+		if (fstatat(dirfd(listing), entry->d_name, &held, AT_NO_AUTOMOUNT) == 0 &&
+		    held.st_dev == wanted.st_dev && held.st_ino == wanted.st_ino)
+			return true;
+	return false;
+}
+
+/* Its VMM and its brokers die with it. */
+static void on_destroy_overdue(uv_timer_t *timer)
+{
+	const struct sandbox *sandbox = timer->data;
+	const pid_t pid = (pid_t)json_get_int(sandbox->state, "shim_pid", 0);
+
+	if (holds_folder(pid, sandbox->folder))
+		kill(pid, SIGKILL);
+}
+
 void shim_destroy(const struct sandbox *sandbox)
 {
+	struct shim *shim = sandbox->shim;
+
 	shim_send(sandbox, message_new("destroy"), NULL, 0);
+	if (shim->overdue)
+		return;
+	shim->overdue = xcalloc(1, sizeof *shim->overdue);
+	uv_timer_init(uv_default_loop(), shim->overdue);
+	shim->overdue->data = shim->sandbox;
+	uv_timer_start(shim->overdue, on_destroy_overdue, DESTROY_PATIENCE_MS, 0);
 }
 
 static void reply(struct shim *shim, int64_t id, const struct error *err)
@@ -135,6 +174,8 @@ static struct sandbox *detach(struct shim *shim)
 	struct sandbox *sandbox = take(shim->sandbox);
 
 	uv_poll_stop(&shim->watch);
+	if (shim->overdue)
+		uv_close((uv_handle_t *)take(shim->overdue), free_handle);
 	sandbox->shim = NULL;
 	return sandbox;
 }

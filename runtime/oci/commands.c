@@ -173,7 +173,8 @@ int command_update(struct invocation *call, struct error *err)
 	autojson json_object *resources = NULL;
 	autoclose int stand_in = container_open_stand_in(container, err);
 
-	if (stand_in < 0 || read_resources(&call->own, &resources, err) < 0)
+	if (stand_in < 0 || read_resources(&call->own, &resources, err) < 0 ||
+	    resources_check(&cgroup, resources, err) < 0)
 		return -err->code;
 
 	bool cpu_changes = complete_cpu(container, resources);

@@ -7,6 +7,8 @@
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
+#include "common/client.h"
+#include "common/home.h"
 #include "common/strv.h"
 #include "runtime/oci/bundle.h"
 #include "runtime/oci/hooks.h"
@@ -16,6 +18,7 @@
 #define STATE_FILE "state.json"
 #define STATE_VERSION 1
 #define STATE_LIMIT (8 * MIB)
+#define ANSWER_PATIENCE_MS 5000
 #define END_PATIENCE_MS 10000
 /* Of /proc/PID/stat, counted from the one after the command's name. */
 #define START_TIME_FIELD 20
@@ -42,6 +45,20 @@ static int locate(const char *root, const char *id, struct container *container,
 	return 0;
 }
 
+static int64_t start_time_of(pid_t pid)
+{
+	autofree char *path = xasprintf("/proc/%d/stat", pid);
+	autobuf struct buf text = { 0 };
+	struct error err;
+	const char *field = file_read(AT_FDCWD, path, MIB, &text, &err) < 0
+				    ? NULL
+				    : strrchr(buf_text(&text), ')');
+
+	for (int i = 0; field && i < START_TIME_FIELD; i++)
+		field = strchr(field + 1, ' ');
+	return field ? strtoll(field, NULL, 10) : -1;
+}
+
 int container_new(const char *root, const char *id, struct container *container, struct error *err)
 {
 	autoclose int parent =
@@ -55,6 +72,8 @@ int container_new(const char *root, const char *id, struct container *container,
 			       : error_sys(err, "cannot create %s", container->folder);
 	container->state = json_object_new_object();
 	json_set_int(container->state, "version", STATE_VERSION);
+	json_set_int(container->state, "creator", getpid());
+	json_set_int(container->state, "creator_start", start_time_of(getpid()));
 	return 0;
 }
 
@@ -94,20 +113,6 @@ void container_free(struct container *container)
 	free(take(container->id));
 	free(take(container->folder));
 	json_free(&container->state);
-}
-
-static int64_t start_time_of(pid_t pid)
-{
-	autofree char *path = xasprintf("/proc/%d/stat", pid);
-	autobuf struct buf text = { 0 };
-	struct error err;
-	const char *field = file_read(AT_FDCWD, path, MIB, &text, &err) < 0
-				    ? NULL
-				    : strrchr(buf_text(&text), ')');
-
-	for (int i = 0; field && i < START_TIME_FIELD; i++)
-		field = strchr(field + 1, ' ');
-	return field ? strtoll(field, NULL, 10) : -1;
 }
 
 void container_set_pid(const struct container *container, pid_t pid)
@@ -157,6 +162,13 @@ int container_ask(const struct container *container, json_object *message, struc
 	return channel_call(container_sandbox(container), message, &channel, &answer, err);
 }
 
+static bool awaits_stand_in(const struct container *container)
+{
+	return !json_get(container->state, "pid") &&
+	       start_time_of((pid_t)json_get_int(container->state, "creator", 0)) ==
+		       json_get_int(container->state, "creator_start", 0);
+}
+
 /* Whatever the shim says, an engine goes by the stand-in, so that decides whether it has stopped.
  */
 const char *container_status(const struct container *container)
@@ -168,7 +180,7 @@ const char *container_status(const struct container *container)
 	autoclose int stand_in = container_open_stand_in(container, &err);
 
 	if (stand_in < 0)
-		return "stopped";
+		return awaits_stand_in(container) ? "creating" : "stopped";
 	if (streq(stage, "creating") || !container_sandbox(container))
 		return stage;
 	channel_call(container_sandbox(container), message_new("state"), &channel, &answer, &err);
@@ -198,12 +210,33 @@ int container_run_hooks(const struct container *container, const char *stage, co
 	return hooks_run(json_get(container->state, "hooks"), stage, state, err);
 }
 
+/* -ESRCH if there is no shim. One that does not answer is the daemon's to kill. */
+static int destroy_sandbox(const char *folder, struct channel *channel, struct error *err)
+{
+	if (!folder)
+		return -ESRCH;
+	channel->fd = channel_connect(folder, HOME_SHIM_SOCKET);
+	errno = -channel->fd;
+	if (channel->fd < 0)
+		return errno == ENOENT || errno == ECONNREFUSED
+			       ? -ESRCH
+			       : error_sys(err, "cannot reach the sandbox's shim");
+
+	json_object *message = message_new("destroy");
+	json_set_int(message, "id", 1);
+	if (channel_send(channel, message, err) < 0 ||
+	    poll(&(struct pollfd){ channel->fd, POLLIN }, 1, ANSWER_PATIENCE_MS) != 0)
+		return 0;
+
+	autofree char *path = xasprintf("/v1/sandboxes%s?force=1", strrchr(folder, '/'));
+	int result = client_call("DELETE", path, NULL, NULL, err);
+	return result == -ENOENT ? 0 : result;
+}
+
 int container_stop(const struct container *container, struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
-	automessage struct message answer = { 0 };
-	int result = channel_call(container_sandbox(container), message_new("destroy"), &channel,
-				  &answer, err);
+	int result = destroy_sandbox(container_sandbox(container), &channel, err);
 
 	if (result < 0 && result != -ESRCH)
 		return result;

@@ -7,11 +7,12 @@
 #include "runtime/oci/fields.h"
 #include "runtime/oci/hooks.h"
 #include "runtime/oci/namespaces.h"
+#include "runtime/oci/resources.h"
 #include "runtime/oci/stand_in.h"
 
 static int settle_in(struct stand_in *stand_in, struct error *err)
 {
-	if (cgroup_join(&stand_in->cgroup, err) < 0 ||
+	if (resources_join(&stand_in->cgroup, err) < 0 ||
 	    namespaces_join(stand_in->container, err) < 0 || stand_in_enter_jail(stand_in, err) < 0)
 		return -err->code;
 	return stand_in_await_process(stand_in, err);

@@ -203,14 +203,19 @@ static int apply_throttles(const struct cgroup *cgroup, json_object *io, struct 
 	return 0;
 }
 
-static int apply_unified(const struct cgroup *cgroup, json_object *files, struct error *err)
+static bool is_ignored(const char *file)
+{
+	return streq(file, "memory.swap.max");
+}
+
+int resources_check(const struct cgroup *cgroup, json_object *resources, struct error *err)
 {
 	json_object_iter file;
 
-	if (!files)
+	if (!json_get(resources, "unified"))
 		return 0;
-	json_object_object_foreachC(files, file) {
-		if (streq(file.key, "memory.swap.max"))
+	json_object_object_foreachC(json_get(resources, "unified"), file) {
+		if (is_ignored(file.key))
 			continue;
 		if (cgroup->version != 2 || strchr(file.key, '/') ||
 		    after_prefix(file.key, "cgroup.") || streq(file.key, "memory.max") ||
@@ -220,17 +225,39 @@ static int apply_unified(const struct cgroup *cgroup, json_object *files, struct
 				"linux.resources.unified: %s is refused: it needs cgroup v2, "
 				"and must not change a ceiling",
 				file.key);
-		if (set(cgroup->folders[0], file.key, json_object_get_string(file.val), err) < 0)
+	}
+	return 0;
+}
+
+static int apply_unified(const struct cgroup *cgroup, json_object *files, struct error *err)
+{
+	json_object_iter file;
+
+	if (!files)
+		return 0;
+	json_object_object_foreachC(files, file) {
+		if (!is_ignored(file.key) &&
+		    set(cgroup->folders[0], file.key, json_object_get_string(file.val), err) < 0)
 			return -err->code;
 	}
 	return 0;
+}
+
+int resources_join(const struct cgroup *cgroup, struct error *err)
+{
+	autofree char *cpuset = cgroup->version == 1 ? cpuset_folder(cgroup) : NULL;
+
+	if (cgroup_join(cgroup, err) < 0)
+		return -err->code;
+	return cpuset && access(cpuset, F_OK) == 0 ? set(cpuset, "cgroup.procs", "0", err) : 0;
 }
 
 int resources_apply(const struct cgroup *cgroup, json_object *resources, struct error *err)
 {
 	if (cgroup->version == 2)
 		cgroup_enable(cgroup, NULL);
-	if (apply_shares(cgroup, resources, err) < 0 ||
+	if (resources_check(cgroup, resources, err) < 0 ||
+	    apply_shares(cgroup, resources, err) < 0 ||
 	    apply_cpuset(cgroup, json_get(resources, "cpu"), err) < 0 ||
 	    apply_throttles(cgroup, json_get(resources, "blockIO"), err) < 0)
 		return -err->code;

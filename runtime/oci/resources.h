@@ -16,7 +16,11 @@ uint32_t resources_pids(json_object *resources);
 int resources_make_cgroup(const struct cgroup *cgroup, struct error *err);
 /* Every folder that the container's cgroup may come to have, for cgroup_remove. */
 char **resources_folders(const struct cgroup *cgroup);
+/* Refuses what resources_apply would, and changes nothing. */
+int resources_check(const struct cgroup *cgroup, json_object *resources, struct error *err);
 int resources_apply(const struct cgroup *cgroup, json_object *resources, struct error *err);
+/* Moves this process in, and into any cpuset that it has. */
+int resources_join(const struct cgroup *cgroup, struct error *err);
 /* Whether it has processes in it, or cgroups beneath it, under any controller. */
 bool resources_in_use(const struct cgroup *cgroup);
 /* The pids in the cgroup, as text. */

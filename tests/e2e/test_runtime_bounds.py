@@ -1,12 +1,14 @@
 """What a bundle must not reach on the host, and what a later command takes from the container."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from bundles import Container, container, ours_only
-from harness import find_cgroups, finish
+from harness import MIB, alive, find_cgroups, finish, wait_for
 
 pytestmark = pytest.mark.root
 __all__ = ["container"]
@@ -73,3 +75,45 @@ def test_exec_and_update_keep_what_they_do_not_name(container: Container, tmp_pa
                       b'{"memory": 5}').status == 1
     finally:
         container.call("delete", flags=["--force"]).ok()
+
+
+@ours_only
+def test_a_shim_that_hangs_does_not_keep_its_container(container: Container) -> None:
+    container.start()
+    [name] = container.node.names()
+    described = container.node.json("inspect", name)
+    os.kill(described["shim_pid"], signal.SIGSTOP)
+    container.call("delete", flags=["--force"]).ok()
+    assert not alive(described["vmm_pid"]) and container.node.names() == []
+
+
+@ours_only
+def test_an_update_is_refused_whole_and_an_exec_joins_the_cpuset(container: Container) -> None:
+    container.config["linux"]["resources"] = {"memory": {"limit": 256 * MIB}, "cpu": {"cpus": "0"}}
+    container.start()
+    change = {"memory": {"limit": 300 * MIB}, "unified": {"cgroup.kill": "1"}}
+    finish(container.spawn("update", "--resources", "-", container.id),
+           json.dumps(change).encode()).refused("cgroup.kill", status=1)
+    assert container.node.records("update") == []
+
+    pid_file = container.bundle / "exec.pid"
+    container.spawn("exec", "--pid-file", pid_file, container.id, "sleep", "600")
+    wait_for(pid_file.exists, "the exec")
+    assert os.sched_getaffinity(int(pid_file.read_text())) == {0}
+    container.call("delete", flags=["--force"]).ok()
+
+
+@ours_only
+def test_one_that_waits_for_its_daemon_is_creating(container: Container) -> None:
+    daemon = container.node.daemon_pid()
+    os.kill(daemon, signal.SIGSTOP)
+    creator = container.launch("create")
+    try:
+        wait_for(lambda: container.call("state").status == 0, "its state")
+        assert container.state()["status"] == "creating"
+        creator.kill()
+        creator.wait()
+        assert container.state()["status"] == "stopped"
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    container.call("delete").ok()
