@@ -47,6 +47,37 @@ static int note_idle(struct dump *dump, pid_t pid, struct error *err)
 	return outside_copy(program, KIT_IMAGES "/" OUTSIDE_IDLE, err);
 }
 
+static bool is_noted(const struct dump *dump, const char *name)
+{
+	STRV_FOREACH(note, dump->notes)
+		if (streq(strchr(*note, '=') + 1, name))
+			return true;
+	return false;
+}
+
+/* What an exec left in the background may still have a terminal whose other end is init's. */
+static void note_terminals(struct dump *dump)
+{
+	static const char label[] = "\ntty-index:\t";
+	autodir DIR *listing = file_list(AT_FDCWD, "/proc/1/fdinfo");
+	struct stat status;
+	struct error err;
+
+	for (const struct dirent *entry; listing && (entry = file_next(listing));) {
+		autobuf struct buf text = { 0 };
+		const char *index = file_read(dirfd(listing), entry->d_name, MIB, &text, &err) < 0
+					    ? NULL
+					    : strstr(buf_text(&text), label);
+		if (!index)
+			continue;
+
+		autofree char *path = xasprintf("/dev/pts/%ld", strtol(index + strlen(label), NULL, 10));
+		autofree char *name = stat(path, &status) < 0 ? NULL : outside_name_stream(&status);
+		if (name && !is_noted(dump, name))
+			note_external(dump, "terminal", name);
+	}
+}
+
 static int note_outside(struct dump *dump, const struct dump_target *target, struct error *err)
 {
 	autofree char *null = outside_name_file("/proc/1/root/dev/null");
@@ -60,6 +91,7 @@ static int note_outside(struct dump *dump, const struct dump_target *target, str
 		if (name)
 			note_external(dump, kind, name);
 	}
+	note_terminals(dump);
 	if (outside_list_mounts(target->pid, NULL, &points, err) < 0)
 		return -err->code;
 	STRV_FOREACH(point, points) {
@@ -67,14 +99,6 @@ static int note_outside(struct dump *dump, const struct dump_target *target, str
 		strv_addf(&dump->criu.options, "--external=mnt[%s]:%s", *point, *point);
 	}
 	return note_idle(dump, target->pid, err);
-}
-
-static bool is_noted(const struct dump *dump, const char *name)
-{
-	STRV_FOREACH(note, dump->notes)
-		if (streq(strchr(*note, '=') + 1, name))
-			return true;
-	return false;
 }
 
 /* What an exec left in the background still writes to pipes that init reads. */

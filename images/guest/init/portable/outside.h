@@ -20,6 +20,7 @@
  *   fd0, fd1, fd2   CRIU's name for the pipe or terminal that the main process was given
  *   null, idle      CRIU's names for init's /dev/null, and for that program
  *   discard         CRIU's name for a pipe that an exec wrote to
+ *   terminal        CRIU's name for the terminal of an exec
  */
 int outside_save(const char *folder, char *const *notes, struct error *err);
 int outside_load(const char *folder, char ***notes, struct error *err);

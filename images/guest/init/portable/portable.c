@@ -167,6 +167,7 @@ pid_t portable_fork_restorer(const struct child *child)
 	if (pipe2(discard, O_CLOEXEC) < 0)
 		return -1;
 	load_names();
+	restore_open_terminals();
 
 	pid_t pid = fork();
 	if (pid == 0)

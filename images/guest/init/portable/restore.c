@@ -2,9 +2,11 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
@@ -16,6 +18,7 @@
 #include "images/guest/init/portable/kit.h"
 #include "images/guest/init/portable/outside.h"
 #include "images/guest/init/root.h"
+#include "images/guest/init/streams.h"
 
 /* In the tools' root: the workload's root once more, with the mounts that it has now. */
 #define VIEW "/view"
@@ -57,6 +60,56 @@ int restore_unpack(struct error *err)
 
 /* Streams */
 
+/* CRIU's name for one starts with its device number. */
+static unsigned index_of_terminal(const char *name)
+{
+	return minor(strtoull(after_prefix(name, "tty[") ?: "", NULL, 16));
+}
+
+void restore_open_terminals(void)
+{
+	CLEANUP(file_close_all) struct buf masters = { 0 };
+	autostrv char **notes = NULL;
+	struct error err;
+
+	outside_load(KIT_FOLDER KIT_IMAGES, &notes, &err);
+	STRV_FOREACH(note, notes) {
+		const char *name = after_prefix(*note, "terminal=");
+		unsigned index = 0;
+		int fd;
+
+		/* Each takes the lowest number that is free. */
+		while (name && (fd = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0) {
+			if (ioctl(fd, TIOCGPTN, &index) == 0 && index == index_of_terminal(name) &&
+			    unlockpt(fd) == 0) {
+				streams_discard(fd);
+				break;
+			}
+			buf_add(&masters, &fd, sizeof fd);
+			if (index >= index_of_terminal(name))
+				break;
+		}
+		file_close_all(&masters);
+	}
+}
+
+static int supply_terminals(struct restore *restore, struct error *err)
+{
+	STRV_FOREACH(note, restore->notes) {
+		const char *name = after_prefix(*note, "terminal=");
+
+		if (!name)
+			continue;
+
+		autofree char *path = xasprintf("/dev/pts/%u", index_of_terminal(name));
+		int fd = open(path, O_RDWR | O_NOCTTY);
+		if (fd < 0)
+			return error_sys(err, "cannot supply %s", path);
+		strv_addf(&restore->criu.options, "--inherit-fd=fd[%d]:%s", fd, name);
+	}
+	return 0;
+}
+
 /* They are opened before we leave init's mounts, where a later dump will look for them. */
 static int supply_files(struct restore *restore, const struct child *child, int discard,
 			struct error *err)
@@ -90,7 +143,7 @@ static int supply_files(struct restore *restore, const struct child *child, int 
 				return error_sys(err, "cannot supply %s", name);
 			strv_addf(&restore->criu.options, "--inherit-fd=fd[%d]:%s", fd, name);
 		}
-	return 0;
+	return supply_terminals(restore, err);
 }
 
 /* Mounts */
