@@ -4,10 +4,12 @@
 #include "cli/ceilings.h"
 #include "cli/command.h"
 #include "cli/passphrase.h"
+#include "cli/request.h"
 #include "cli/show.h"
 #include "common/session.h"
 #include "common/strv.h"
 #include "common/units.h"
+#include "policy/ceiling.h"
 
 static int take_one(const char *name, json_object *body, json_object **taken, struct error *err)
 {
@@ -33,6 +35,8 @@ static int checkpoint(const struct options *options, struct error *err)
 	json_set_string(body, "tag", options->args[1]);
 	if (options_has(options, "replace"))
 		json_set_bool(body, "replace", true);
+	if (options_has(options, "portable"))
+		json_set_bool(body, "portable", true);
 	if (take_one(options->args[0], body, &taken, err) < 0)
 		return -err->code;
 	if (options_has(options, "json"))
@@ -44,6 +48,7 @@ static int checkpoint(const struct options *options, struct error *err)
 
 static const struct option_spec checkpoint_options[] = {
 	{ "replace", 0, NULL, "Take the place of a checkpoint that has this tag" },
+	{ "portable", 0, NULL, "Save only the workload, with CRIU, to restore on a fresh kernel" },
 	{ NULL },
 };
 
@@ -54,6 +59,7 @@ const struct command command_checkpoint = {
 	.details = "With no TAG it gets the next of step-1, step-2 and so on. Only the latest of "
 		   "those are kept; one that you name stays until you remove it or its sandbox.",
 	.examples = "  sandboxctl checkpoint dev before-upgrade\n"
+		    "  sandboxctl checkpoint --portable dev to-move\n"
 		    "  sandboxctl checkpoint dev\n",
 	.progress = "Saving",
 	.options = { checkpoint_options, json_option },
@@ -141,7 +147,11 @@ static int run_from(const char *collection, const char *name, const char *verb, 
 				   : xasprintf("/v1/%s%s", collection, suffix);
 	autojson json_object *sandbox = NULL;
 	autostrv char **labels = NULL;
+	autolaunch struct launch_policy policy = { 0 };
 
+	if (request_policy(options, &policy, err) < 0)
+		return -err->code;
+	ceilings_to_json(&policy.ceilings, body);
 	for (size_t i = 0; i < options->use_count; i++)
 		if (streq(options->uses[i].name, "label"))
 			strv_add(&labels, options->uses[i].value);
@@ -181,6 +191,10 @@ const struct command command_rollback = {
 static const struct option_spec offspring_options[] = {
 	{ "label", 'l', "KEY=VALUE",
 	  "A label for the new sandbox, in place of those it would inherit" },
+	{ "memory", 'm', "SIZE",
+	  "Its memory ceiling. Only a portable checkpoint's guest changes size" },
+	{ "cpus", 0, "N", "Likewise, its CPUs" },
+	{ "disk", 0, "SIZE", "Likewise, its disk" },
 	{ NULL },
 };
 

@@ -195,12 +195,17 @@ static char *tell_flow(json_object *host, json_object *guest UNUSED)
 	return buf_take_text(&story);
 }
 
+static char *tell_dump(json_object *host, json_object *guest UNUSED)
+{
+	return xasprintf("with the tools %.19s", json_get_string(host, "tools", ""));
+}
+
 static char *tell_checkpoint(json_object *host, json_object *guest UNUSED)
 {
 	json_object *checkpoint = json_get(host, "checkpoint");
 	const char *destination = json_get_string(host, "destination", NULL);
 
-	return xasprintf("%s (%s)%s%s", json_get_string(checkpoint, "tag", "for a fork"),
+	return xasprintf("%s (%s)%s%s", json_get_string(checkpoint, "tag", "untagged"),
 			 units_size(json_get_int(checkpoint, "size", 0)).text,
 			 destination ? " to " : "", destination ?: "");
 }
@@ -232,6 +237,7 @@ static const struct {
 	{ "checkpoint.remove", tell_checkpoint },
 	{ "checkpoint.export", tell_checkpoint },
 	{ "rollback", tell_checkpoint },
+	{ "dump", tell_dump },
 	{ "attach", tell_nothing },
 	{ "detach", tell_nothing },
 	{ "stop", tell_nothing },

@@ -51,6 +51,8 @@ enum handover_part {
 #define FILE_SANDBOX "sandbox.json" /* by the daemon: the plan and the digests */
 #define FILE_REMOVED "removed.json" /* the same, renamed once it is removed but for the record */
 #define FILE_SCRATCH "scratch.img"
+/* A checkpoint's, until a shim has made it the scratch disk. */
+#define FILE_NEW_SCRATCH FILE_SCRATCH ".new"
 #define FILE_SHIM "shim.json"       /* by the shim, before it creates them: {"cgroups"} */
 #define FILE_GRANTS "grants.json"   /* by the shim of a sandbox that is kept: its live {"grants"} */
 #define FILE_EXIT "exit.json"       /* by the shim: how the sandbox ended, not yet recorded */

@@ -119,7 +119,7 @@ void host_free_vmm(struct host_vmm *vmm)
 	free(take(vmm->program));
 }
 
-static int find_program(const char *name, const char *package, char **path, struct error *err)
+int host_find_program(const char *name, const char *package, char **path, struct error *err)
 {
 	/* Engines run us with little or no PATH. */
 	autofree char *folders =
@@ -139,7 +139,7 @@ static int find_program(const char *name, const char *package, char **path, stru
 int host_find_qemu(const struct host_settings *settings, char **path, struct error *err)
 {
 	if (!settings->qemu)
-		return find_program("qemu-system-x86_64", "qemu-system-x86", path, err);
+		return host_find_program("qemu-system-x86_64", "qemu-system-x86", path, err);
 	if (access(settings->qemu, X_OK) == 0 && (*path = realpath(settings->qemu, NULL)))
 		return 0;
 	error_set(err, ENODEV, "QEMU is not installed at %s", settings->qemu);
@@ -148,5 +148,5 @@ int host_find_qemu(const struct host_settings *settings, char **path, struct err
 
 int host_find_mke2fs(char **path, struct error *err)
 {
-	return find_program("mke2fs", "e2fsprogs", path, err);
+	return host_find_program("mke2fs", "e2fsprogs", path, err);
 }

@@ -45,3 +45,4 @@ void host_free_vmm(struct host_vmm *vmm);
 /* These give a resolved path, or -ENODEV and what to install. */
 int host_find_qemu(const struct host_settings *settings, char **path, struct error *err);
 int host_find_mke2fs(char **path, struct error *err);
+int host_find_program(const char *name, const char *package, char **path, struct error *err);

@@ -10,6 +10,8 @@ sandboxd_program(sandboxd
     api/checkpoints.c
     checkpoint/archive.c checkpoint/cipher.c checkpoint/files.c checkpoint/offspring.c
     checkpoint/restore.c checkpoint/retain.c checkpoint/take.c checkpoint/task.c checkpoint/tree.c
+    checkpoint/folder.c checkpoint/portable.c checkpoint/relaunch.c image/tools.c
+    ${PROJECT_SOURCE_DIR}/common/parcel.c
     image/build.c image/commands.c image/fetch.c image/guest.c image/job.c image/pull.c
     sandbox/blank.c sandbox/disk.c sandbox/end.c sandbox/later.c sandbox/launch.c sandbox/prepare.c sandbox/recover.c
     sandbox/sandbox.c sandbox/shim.c sandbox/volume.c sandbox/workspace.c

@@ -1,11 +1,15 @@
 /* Routes about checkpoints. */
 #include "daemon/api/routes.h"
 #include "daemon/checkpoint/archive.h"
+#include "daemon/checkpoint/folder.h"
 #include "daemon/checkpoint/offspring.h"
+#include "daemon/checkpoint/portable.h"
+#include "daemon/checkpoint/relaunch.h"
 #include "daemon/checkpoint/restore.h"
 #include "daemon/checkpoint/retain.h"
 #include "daemon/checkpoint/take.h"
 #include "daemon/sandbox/launch.h"
+#include "policy/ceiling.h"
 
 static int check_kind(const struct sandbox *sandbox, struct error *err)
 {
@@ -71,7 +75,10 @@ static int take_one(struct task *task, struct error *err)
 		error_set(err, ESRCH, "it is not running");
 		return error_hint(err, "start it: sandboxctl start %s", task->name);
 	}
-	return take_checkpoint(task, tag, json_get_bool(body, "replace"), err);
+	return take_checkpoint(task, tag,
+			       (json_get_bool(body, "replace") ? TAKE_REPLACE : 0) |
+				       (json_get_bool(body, "portable") ? TAKE_PORTABLE : 0),
+			       err);
 }
 
 static int keep(struct task *task, struct error *err)
@@ -85,6 +92,7 @@ void api_checkpoint(struct request *request)
 {
 	static const struct json_key keys[] = { { "tag", JSON_STRING },
 						{ "replace", JSON_BOOL },
+						{ "portable", JSON_BOOL },
 						{ NULL } };
 	static const struct task_steps steps = { "checkpoint", take_one, keep };
 	struct sandbox *sandbox = admit(request, keys, api_checkpoint);
@@ -124,9 +132,11 @@ void api_remove_checkpoint(struct request *request)
 
 static int prepare_rollback(struct task *task, struct error *err)
 {
-	if (tree_find_tag(&task->tree, step_get(task->request->body, "tag"), &task->step, err) <
-		    0 ||
-	    restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings, &task->result,
+	if (tree_find_tag(&task->tree, step_get(task->request->body, "tag"), &task->step, err) < 0)
+		return -err->code;
+	if (step_is_portable(task->step))
+		return relaunch_check(task, err);
+	if (restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings, &task->result,
 			    err) < 0)
 		return -err->code;
 	task_record(task, "rollback");
@@ -191,6 +201,7 @@ void api_fork(struct request *request)
 	static const struct json_key keys[] = { { "name", JSON_STRING, true },
 						{ "tag", JSON_STRING },
 						{ "labels", JSON_STRINGS },
+						CEILING_KEYS,
 						{ NULL } };
 	struct sandbox *sandbox = admit(request, keys, api_fork);
 
@@ -210,12 +221,31 @@ void api_export_checkpoint(struct request *request)
 		archive_export(request, sandbox);
 }
 
+void api_save_container(struct request *request)
+{
+	static const struct json_key keys[] = { { "folder", JSON_STRING, true }, { NULL } };
+	struct sandbox *sandbox = sandbox_for_request(request);
+	struct error err;
+
+	if (!sandbox || sandbox_defer(sandbox, request, api_save_container))
+		return;
+	if (!sandbox->plan.engine.id) {
+		error_set(&err, ENOTSUP, "%s is not an engine's container", sandbox->plan.name);
+		error_hint(&err, "see: sandboxctl checkpoint export --help");
+	} else if (json_check_keys(request->body, keys, JSON_REFUSE_UNKNOWN, &err) == 0) {
+		folder_save(request, sandbox);
+		return;
+	}
+	request_fail(request, &err);
+}
+
 void api_import_checkpoint(struct request *request)
 {
 	static const struct json_key keys[] = { { "name", JSON_STRING, true },
 						{ "source", JSON_STRING, true },
 						{ "passphrase", JSON_STRING, true },
 						{ "labels", JSON_STRINGS },
+						CEILING_KEYS,
 						{ NULL } };
 	struct error err;
 

@@ -56,6 +56,15 @@ void request_handle(struct request *inner, void (*handle)(struct request *reques
 	request_fail(inner, &err);
 }
 
+struct request *request_on_behalf(const struct request *outer, request_answered *answered,
+				  void *owner)
+{
+	struct request *request = request_inner(-1, answered, owner);
+
+	request->peer = request_peer(outer);
+	return request;
+}
+
 struct request *request_inner_session(const struct request *outer, int connection)
 {
 	struct request *request = request_new(NULL);

@@ -87,7 +87,10 @@ void request_answer_later(struct request *request, void *context,
  */
 struct request *request_inner(int connection, request_answered *answered, void *owner);
 void request_handle(struct request *inner, void (*handle)(struct request *request));
-/* The same for a session, on a connection that it takes over, and that carries the answer. */
+/* One that goes on even if the client of `outer` has gone. Give it to its handler directly. */
+struct request *request_on_behalf(const struct request *outer, request_answered *answered,
+				  void *owner);
+/* An inner one for a session, on a connection that it takes over, and that carries the answer. */
 struct request *request_inner_session(const struct request *outer, int connection);
 /* For the transport. */
 struct request *request_new(struct exchange *exchange);

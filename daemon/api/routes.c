@@ -76,6 +76,7 @@ static const struct route routes[] = {
 	{ "POST", "/v1/sandboxes/*/rollback", api_roll_back, SESSION_OPTIONAL, "wait" },
 	{ "POST", "/v1/sandboxes/*/fork", api_fork, SESSION_OPTIONAL, "wait" },
 	{ "POST", "/v1/sandboxes/*/export", api_export_checkpoint, SESSION_OPTIONAL },
+	{ "POST", "/v1/sandboxes/*/save", api_save_container },
 	{ "POST", "/v1/checkpoints/import", api_import_checkpoint, SESSION_OPTIONAL, "wait" },
 
 	{ "GET", "/v1/sandboxes/*/changes", api_count_changes },

@@ -101,4 +101,5 @@ void api_remove_checkpoint(struct request *request);
 void api_roll_back(struct request *request);
 void api_fork(struct request *request);
 void api_export_checkpoint(struct request *request);
+void api_save_container(struct request *request);
 void api_import_checkpoint(struct request *request);

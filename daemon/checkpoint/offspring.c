@@ -9,6 +9,7 @@
 #include "daemon/sandbox/launch.h"
 #include "daemon/sandbox/workspace.h"
 #include "images/store.h"
+#include "policy/ceiling.h"
 #include "policy/grant.h"
 
 /* Those of an image store, which a workspace's snapshot is. */
@@ -38,12 +39,17 @@ int offspring_settle(const struct sandbox *child, json_object *body, json_object
 	static const char *const inherited[] = { "digests", "workspace", "stop_signal" };
 	autojson json_object *own = json_object_new_object();
 	CLEANUP(plan_free) struct plan parsed = { 0 };
+	struct ceilings changes = { 0 };
 	struct digest image;
 
 	json_copy(plan, body, "name");
 	json_copy(plan, body, "labels");
-	if (plan_from_json(plan, &parsed, err) < 0)
+	/* A volume serves one sandbox at a time. */
+	if (json_object_is_type(json_get(plan, "policy"), json_type_object))
+		json_object_object_del(json_get(plan, "policy"), "volumes");
+	if (plan_from_json(plan, &parsed, err) < 0 || ceilings_from_json(body, &changes, err) < 0)
 		return -err->code;
+	ceilings_merge(&parsed.policy.ceilings, &changes);
 	if (!parsed.keep || !parsed.image || parsed.policy.volume_count > 0 ||
 	    !digest_parse(step_get(json_get(facts, "digests"), "image"), &image))
 		return error_set(err, EBADMSG, "the checkpoint is of no sandbox that can be kept");
@@ -163,14 +169,13 @@ static int check_fork(struct task *task, struct error *err)
 	struct fork *fork = task->context;
 
 	if (tag)
-		return tree_find_tag(&task->tree, tag, &task->step, err)
-			       ?: restore_check(task->step, &task->plan.policy.ceilings, err);
+		return tree_find_tag(&task->tree, tag, &task->step, err);
 	if (!task->running) {
 		error_set(err, ESRCH, "it is not running");
 		return error_hint(err, "name one of its checkpoints: %s@TAG", task->name);
 	}
 	fork->taken = true;
-	return take_checkpoint(task, "", false, err);
+	return take_checkpoint(task, "", 0, err);
 }
 
 static int make_fork(struct task *task, struct error *err)

@@ -9,8 +9,8 @@
 struct sandbox *offspring_reserve(struct request *request);
 
 /*
- * Blocks. Gives its folder a plan and facts like these, with the "name" and any "labels" in the
- * request's body, and holds its image. The stored plan's grants count for nothing.
+ * Blocks. Gives its folder a plan and facts like these, with the "name" and any "labels" and
+ * ceilings in the request's body, and holds its image. The stored plan's grants count for nothing.
  */
 int offspring_settle(const struct sandbox *child, json_object *body, json_object *plan,
 		     json_object *facts, struct error *err);

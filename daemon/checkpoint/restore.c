@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "common/x86.h"
 #include "daemon/checkpoint/files.h"
+#include "daemon/checkpoint/portable.h"
 #include "daemon/daemon.h"
 
 #define MOVE_HINT "a checkpoint that can move is made with: sandboxctl checkpoint --portable"
@@ -37,6 +38,8 @@ int restore_check(json_object *step, const struct ceilings *ceilings, struct err
 	const uint64_t vcpus = json_get_int(machine, "vcpus", 0);
 	struct plan_size size;
 
+	if (step_is_portable(step))
+		return 0;
 	if (!streq(step_get(step, "kind"), KIND_MEMORY))
 		return error_set(err, ENOTSUP,
 				 "this release does not know checkpoints of kind %.20s",
@@ -80,7 +83,7 @@ static int write_blocks(void *context, uint64_t first, uint64_t count, const voi
 static int build_disk(const struct tree *tree, json_object *steps, uint64_t ceiling,
 		      struct error *err)
 {
-	autofree char *path = xasprintf("%s/" RESTORE_SCRATCH, tree->folder);
+	autofree char *path = xasprintf("%s/" FILE_NEW_SCRATCH, tree->folder);
 	CLEANUP(file_close_all) struct buf fds = { 0 };
 	CLEANUP(snapshot_close_chain) struct snapshot_chain chain = { 0 };
 
@@ -132,11 +135,13 @@ int restore_prepare(const struct tree *tree, json_object *step, const struct cei
 	if (!(name = check_file(tree, step, PART_STATE, err)))
 		return -err->code;
 	json_set(made, "state", name);
-	json_set_string(made, "scratch", RESTORE_SCRATCH);
+	/* An engine's container with a live root has no disk. */
+	if (json_get_int(json_get(json_get(step, "files"), PART_DISK), "size", 1) > 0)
+		json_set_string(made, "scratch", FILE_NEW_SCRATCH);
 	json_set_int(made, "guest_memory",
 		     json_get_int(json_get(step, "machine"), "guest_memory", 0));
 	json_set_int(made, "vcpus", json_get_int(json_get(step, "machine"), "vcpus", 0));
-	if (build_disk(tree, chain, ceilings->disk, err) < 0) {
+	if (json_get(made, "scratch") && build_disk(tree, chain, ceilings->disk, err) < 0) {
 		restore_abandon(tree->folder);
 		return -err->code;
 	}
@@ -154,11 +159,15 @@ int restore_for_launch(const char *id, const char *folder, const struct ceilings
 		return -err->code;
 
 	json_object *step = tree_find(&tree, "id", step_get(from, "id"));
-	if ((!step && tree_find_tag(&tree, step_get(from, "tag"), &step, err) < 0) ||
-	    restore_prepare(&tree, step, ceilings, restore, err) < 0)
+	if (!step && tree_find_tag(&tree, step_get(from, "tag"), &step, err) < 0)
 		return -err->code;
 	json_copy(from, step, "id");
+	json_copy(from, step, "kind");
 	json_copy(from, step, "digest");
+	if (step_is_portable(step))
+		return 0;
+	if (restore_prepare(&tree, step, ceilings, restore, err) < 0)
+		return -err->code;
 	json_copy(facts, *restore, "guest_memory");
 	json_copy(facts, *restore, "vcpus");
 	json_copy(digests, json_get(step, "digests"), "kernel");
@@ -168,7 +177,7 @@ int restore_for_launch(const char *id, const char *folder, const struct ceilings
 
 void restore_abandon(const char *folder)
 {
-	autofree char *path = xasprintf("%s/" RESTORE_SCRATCH, folder);
+	autofree char *path = xasprintf("%s/" FILE_NEW_SCRATCH, folder);
 
 	unlink(path);
 }

@@ -15,7 +15,7 @@ int restore_prepare(const struct tree *tree, json_object *step, const struct cei
 		    json_object **restore, struct error *err);
 /*
  * For a launch. The facts' "from" names the checkpoint by "tag" or by "id". It is completed, and
- * the other facts become those of the checkpoint's guest.
+ * the other facts become those of the checkpoint's guest. A portable one gives no `restore`.
  */
 int restore_for_launch(const char *id, const char *folder, const struct ceilings *ceilings,
 		       json_object *facts, json_object **restore, struct error *err);

@@ -145,11 +145,13 @@ int retain_check_room(const struct tree *tree, const struct node_checkpoints *li
 	return refuse(tree, "count", err);
 }
 
+/* Never the one that was just added. */
 static bool drop_oldest(struct tree *tree, const char *base, json_object *dropped)
 {
 	JSON_FOREACH(step, tree->steps) {
 		if (!json_get(step.value, "tag") || !json_get_bool(step.value, "automatic") ||
-		    streq(step_get(step.value, "id"), base))
+		    streq(step_get(step.value, "id"), base) ||
+		    step.next == json_length(tree->steps))
 			continue;
 		json_object_array_add(dropped, json_object_get(json_get(step.value, "tag")));
 		json_object_object_del(step.value, "tag");

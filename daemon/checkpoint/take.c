@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "common/x86.h"
 #include "daemon/checkpoint/files.h"
+#include "daemon/checkpoint/portable.h"
 #include "daemon/checkpoint/retain.h"
 #include "daemon/node.h"
 #include "daemon/start/template.h"
@@ -115,19 +116,40 @@ static int check_tag(const struct tree *tree, const char *tag, bool replace, str
 	return error_hint(err, "choose another name, or add --replace");
 }
 
-int take_checkpoint(struct task *task, const char *tag, bool replace, struct error *err)
+/* Gives the id of the step that the guest's next memory checkpoint will follow. */
+static int fill_step(struct task *task, unsigned flags, const struct node_checkpoints *limits,
+		     json_object *step, char **base, struct error *err)
 {
+	autojson json_object *reply = NULL;
+
+	json_set_string(step, "created", units_now().text);
+	if (!(flags & TAKE_PORTABLE)) {
+		if (save_guest(task, step, err) < 0)
+			return -err->code;
+		*base = xstrdup(step_get(step, "id"));
+		return 0;
+	}
+	if (portable_dump(task, limits, step, err) < 0 ||
+	    (task_ask_shim(task, task_message(task, "checkpoint_base"), NULL, 0, &reply, err) < 0 &&
+	     err->code != ESRCH))
+		return -err->code;
+	*base = xstrdup(step_get(reply, "base"));
+	return 0;
+}
+
+int take_checkpoint(struct task *task, const char *tag, unsigned flags, struct error *err)
+{
+	autofree char *base = NULL;
 	struct tree *tree = &task->tree;
 	json_object *replaced = tree_find(tree, "tag", tag ?: "");
 	autojson json_object *step = json_object_new_object();
 	autojson json_object *dropped = json_object_new_array();
 	struct node_checkpoints limits;
 
-	if (check_tag(tree, tag, replace, err) < 0 || node_load_checkpoints(&limits, err) < 0 ||
-	    retain_check_room(tree, &limits, replaced || (tag && !*tag), err) < 0)
-		return -err->code;
-	json_set_string(step, "created", units_now().text);
-	if (save_guest(task, step, err) < 0)
+	if (check_tag(tree, tag, flags & TAKE_REPLACE, err) < 0 ||
+	    node_load_checkpoints(&limits, err) < 0 ||
+	    retain_check_room(tree, &limits, replaced || (tag && !*tag), err) < 0 ||
+	    fill_step(task, flags, &limits, step, &base, err) < 0)
 		return -err->code;
 
 	if (replaced) {
@@ -136,7 +158,7 @@ int take_checkpoint(struct task *task, const char *tag, bool replace, struct err
 	}
 	give_tag(tree, step, tag);
 	tree_add(tree, step);
-	if (retain_within(tree, &limits, step_get(step, "id"), dropped, err) < 0)
+	if (retain_within(tree, &limits, base, dropped, err) < 0)
 		return -err->code;
 
 	task->step = step;

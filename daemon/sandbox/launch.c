@@ -370,8 +370,21 @@ bool launch_was_asked_for(const struct sandbox *sandbox, const struct plan *plan
 	return streq(json_get_string(sandbox->facts, "request", ""), digest_request(plan).text);
 }
 
+static int take_restore(json_object *body, char **folder, struct error *err)
+{
+	if (!json_get(body, "restore"))
+		return 0;
+	*folder = xstrdup(json_get_string(body, "restore", NULL));
+	json_object_object_del(body, "restore");
+	if (!*folder || !json_get(body, "engine"))
+		return error_set(err, EINVAL,
+				 "\"restore\" names the folder of an engine's checkpoint");
+	return 0;
+}
+
 void launch_new(struct request *request, enum launch_mode mode)
 {
+	autofree char *folder = NULL;
 	struct launch *launch = xcalloc(1, sizeof *launch);
 	struct plan *plan = &launch->preparation.plan;
 	struct error err;
@@ -379,7 +392,8 @@ void launch_new(struct request *request, enum launch_mode mode)
 	launch->secrets = json_object_get(json_get(request->body, "secrets"));
 	if (launch->secrets)
 		json_object_object_del(request->body, "secrets");
-	if (plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0 ||
+	if (take_restore(request->body, &folder, &err) < 0 ||
+	    plan_from_json(request->body, plan, &err) < 0 || check_plan(plan, mode, &err) < 0 ||
 	    check_secrets(launch, &err) < 0 ||
 	    read_wait(request, &launch->preparation.wait_ms, &err) < 0) {
 		request_fail(request, &err);
@@ -388,7 +402,7 @@ void launch_new(struct request *request, enum launch_mode mode)
 	}
 
 	launch->kind = spare_kind_of(plan);
-	launch->spare = plan->reads ? NULL : spare_claim(launch->kind);
+	launch->spare = plan->reads || folder ? NULL : spare_claim(launch->kind);
 
 	/* The table gets only the name for now, since a worker is about to change the plan. */
 	struct sandbox *sandbox = sandbox_add(spare_id(launch->spare));
@@ -396,6 +410,9 @@ void launch_new(struct request *request, enum launch_mode mode)
 	sandbox->plan.name = xstrdup(plan->name);
 	launch->preparation.facts = json_object_new_object();
 	json_set_string(launch->preparation.facts, "request", digest_request(plan).text);
+	if (folder)
+		json_set_string(json_set_object(launch->preparation.facts, "from"), "folder",
+				folder);
 	launch->mode = mode;
 	begin(launch, sandbox, request);
 }

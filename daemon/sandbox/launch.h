@@ -8,7 +8,8 @@ enum launch_mode {
 	LAUNCH_ATTACHED, /* the request's session becomes the main process's client */
 };
 
-/* The request's body is the plan, and the values of its secrets under "secrets". */
+/* The request's body is the plan, and the values of its secrets under "secrets". An engine's may
+ * have a folder to "restore" (checkpoint/folder.h). */
 void launch_new(struct request *request, enum launch_mode mode);
 /* Whether the sandbox was created from this very plan. */
 bool launch_was_asked_for(const struct sandbox *sandbox, const struct plan *plan);

@@ -8,6 +8,8 @@
 #include "common/host.h"
 #include "common/timings.h"
 #include "common/units.h"
+#include "daemon/checkpoint/folder.h"
+#include "daemon/checkpoint/portable.h"
 #include "daemon/checkpoint/restore.h"
 #include "daemon/daemon.h"
 #include "daemon/image/guest.h"
@@ -250,10 +252,12 @@ static char *path_of_disk(const struct preparation *preparation, const char *nam
 
 static int open_checkpoint(struct preparation *preparation, struct error *err)
 {
-	json_object *restore;
+	json_object *restore = NULL;
 
 	if (!json_get(preparation->facts, "from"))
 		return 0;
+	if (folder_load(preparation, err) < 0)
+		return -err->code;
 	if (restore_for_launch(preparation->id, preparation->folder,
 			       &preparation->plan.policy.ceilings, preparation->facts, &restore,
 			       err) < 0)
@@ -265,9 +269,9 @@ static int open_checkpoint(struct preparation *preparation, struct error *err)
 static int open_scratch(struct preparation *preparation, struct error *err)
 {
 	const struct plan *plan = &preparation->plan;
-	autofree char *path =
-		path_of_disk(preparation, json_get_string(json_get(preparation->machine, "restore"),
-							  "scratch", FILE_SCRATCH));
+	json_object *from = json_get(preparation->facts, "from");
+	autofree char *path = path_of_disk(preparation, from ? FILE_NEW_SCRATCH : FILE_SCRATCH);
+	const bool exists = from ? !step_is_portable(from) : preparation->again || plan->reads;
 	/* The guest asks for a journal whenever any of its disks lasts. */
 	bool durable = plan_is_persistent(plan) || plan->policy.volume_count > 0;
 
@@ -276,10 +280,9 @@ static int open_scratch(struct preparation *preparation, struct error *err)
 		return 0;
 	}
 	add_disk(preparation, 1, true, durable);
-	return add_fd(preparation, preparation->again || plan->reads
-					   ? disk_open(path, DISK_PATIENCE_MS, err)
-					   : disk_create_scratch(path, plan->policy.ceilings.disk,
-								 durable, err));
+	return add_fd(preparation,
+		      exists ? disk_open(path, DISK_PATIENCE_MS, err)
+			     : disk_create_scratch(path, plan->policy.ceilings.disk, durable, err));
 }
 
 static int open_workspace(struct preparation *preparation, struct error *err)
@@ -390,6 +393,7 @@ int prepare_launch(struct preparation *preparation, struct error *err)
 		{ open_scratch, TIMING_DISKS },
 		{ open_workspace, TIMING_DISKS },
 		{ open_volumes, TIMING_DISKS },
+		{ portable_add_to_launch, TIMING_DISKS },
 		{ open_template, TIMING_TEMPLATE },
 		{ save, TIMING_RECORD },
 	};

@@ -37,6 +37,7 @@ paths:
   /v1/sandboxes/{name}/rollback: {$ref: "api/checkpoints.yaml#/rollback"}
   /v1/sandboxes/{name}/fork: {$ref: "api/checkpoints.yaml#/fork"}
   /v1/sandboxes/{name}/export: {$ref: "api/checkpoints.yaml#/export"}
+  /v1/sandboxes/{name}/save: {$ref: "api/checkpoints.yaml#/save"}
   /v1/checkpoints/import: {$ref: "api/checkpoints.yaml#/import"}
 
   /v1/sandboxes/{name}/changes: {$ref: "api/workspaces.yaml#/changes"}

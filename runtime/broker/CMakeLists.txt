@@ -2,8 +2,8 @@
 sandboxd_library(broker_tables SOURCES node.c ranges.c slots.c syscalls.c LINK common)
 
 sandboxd_program(sandbox-broker HELPER
-  SOURCES attr.c cache.c change.c entry.c guest.c handle.c io.c lock.c lookup.c main.c meter.c
-    request.c shim.c source.c table.c xattr.c
+  SOURCES attr.c cache.c change.c deleted.c entry.c guest.c handle.c io.c lock.c lookup.c main.c
+    meter.c request.c shim.c source.c table.c xattr.c
   LINK broker_tables jail)
 
 if(SANDBOXD_TESTS)

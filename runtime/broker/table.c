@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "runtime/broker/cache.h"
 #include "runtime/broker/change.h"
+#include "runtime/broker/deleted.h"
 #include "runtime/broker/ops.h"
 #include "runtime/broker/shim.h"
 #include "runtime/broker/source.h"
@@ -12,13 +13,15 @@
 #define TABLE_VERSION 1
 #define SEND_SIZE (64 * KIB)
 
-/* A table is a header, its nodes and then its handles by rising id, its names, and an end. */
+/* A table is a header, its nodes and then its handles by rising id, its names, its deleted files,
+ * and an end. */
 enum row_kind {
 	ROW_HEADER = 1,
 	ROW_NODE,
 	ROW_HANDLE,
 	ROW_NAME, /* its text follows, with a NUL */
 	ROW_END,
+	ROW_DELETED, /* its contents follow */
 };
 
 struct row {
@@ -38,8 +41,16 @@ struct row {
 		struct {
 			uint32_t node, size;
 		} name;
+		struct deleted_status deleted;
 	};
 };
+
+static size_t size_after(const struct row *row)
+{
+	return row->kind == ROW_NAME      ? row->name.size
+	       : row->kind == ROW_DELETED ? row->deleted.size
+					  : 0;
+}
 
 /* Saving */
 
@@ -58,12 +69,26 @@ static void put(struct output *out, enum row_kind kind, uint32_t id, struct row 
 	row->id = id;
 	buf_add(bytes, row, sizeof *row);
 	if (text)
-		buf_add(bytes, text, row->name.size);
+		buf_add(bytes, text, size_after(row));
 	memset(row, 0, sizeof *row);
 	while (bytes->length > (kind == ROW_END ? 0 : SEND_SIZE)) {
 		ssize_t count = send(out->socket, bytes->data, bytes->length, MSG_NOSIGNAL);
 
 		buf_drop(bytes, count > 0 ? (size_t)count : errno == EINTR ? 0 : bytes->length);
+	}
+}
+
+static void put_deleted(struct output *out, struct row *row)
+{
+	size_t room = DELETED_MAX_BYTES;
+
+	for (uint32_t id = FUSE_ROOT_ID + 1; id <= node_last_id(); id++) {
+		autobuf struct buf contents = { 0 };
+
+		if (!node_get(id) || !deleted_read(node_get(id), room, &row->deleted, &contents))
+			continue;
+		room -= contents.length;
+		put(out, ROW_DELETED, id, row, buf_text(&contents));
 	}
 }
 
@@ -99,6 +124,7 @@ void table_save(int socket)
 			put(&out, ROW_NAME, id, &row, name->text);
 		}
 	}
+	put_deleted(&out, &row);
 	put(&out, ROW_END, 0, &row, NULL);
 	buf_free(&out.bytes);
 }
@@ -144,6 +170,10 @@ static bool load_row(const struct row *row, const char *text)
 		       handle_revive(node_get(row->handle.node), row->id, row->handle.writable);
 	case ROW_NAME:
 		return load_name(row, text);
+	case ROW_DELETED:
+		if (node_get(row->id))
+			deleted_revive(node_get(row->id), &row->deleted, text);
+		return node_get(row->id) != NULL;
 	default:
 		return false;
 	}
@@ -157,7 +187,7 @@ static bool load_rows(struct buf *bytes)
 		memcpy(&row, bytes->data, sizeof row);
 		buf_drop(bytes, sizeof row);
 
-		const size_t size = row.kind == ROW_NAME ? row.name.size : 0;
+		const size_t size = size_after(&row);
 		if (first != (row.kind == ROW_HEADER) || size > bytes->length)
 			return false;
 		if (row.kind == ROW_END)
@@ -226,7 +256,7 @@ static void reopen(struct handle *handle)
 {
 	struct statx status;
 
-	if (!S_ISREG(handle->node->identity.type) ||
+	if (handle->fd >= 0 || !S_ISREG(handle->node->identity.type) ||
 	    (handle->writable &&
 	     (!request_mount_writable() || change_node(&(struct request){ 0 }, handle->node) < 0)))
 		return;

@@ -13,7 +13,9 @@ struct invocation {
 typedef int command_handler(struct invocation *call, struct error *err);
 
 /* create.c */
-command_handler command_create, command_run;
+command_handler command_create, command_run, command_restore;
+/* checkpoint.c */
+command_handler command_checkpoint;
 /* commands.c */
 command_handler command_start, command_kill, command_pause, command_resume, command_update,
 	command_delete;

@@ -1,4 +1,4 @@
-/* create and run. */
+/* create, run and restore. */
 #include "common/client.h"
 #include "common/handover.h"
 #include "common/home.h"
@@ -7,6 +7,7 @@
 #include "common/timings.h"
 #include "common/units.h"
 #include "runtime/oci/bundle.h"
+#include "runtime/oci/checkpoint.h"
 #include "runtime/oci/commands.h"
 #include "runtime/oci/hooks.h"
 #include "runtime/oci/namespaces.h"
@@ -24,6 +25,7 @@ struct creation {
 	struct bundle bundle;
 	struct stand_in stand_in;
 	struct engine_terms terms; /* as the daemon admitted them */
+	char *checkpoint;          /* the folder to restore from, if any */
 	int handover;              /* the shim's connection to the daemon */
 	int spare;                 /* one that the daemon offered, or -1 */
 	json_object *timings;
@@ -34,6 +36,7 @@ static void free_creation(struct creation *creation)
 {
 	stand_in_free(&creation->stand_in);
 	bundle_free(&creation->bundle);
+	free(creation->checkpoint);
 	close_fd(&creation->handover);
 	close_fd(&creation->spare);
 	json_free(&creation->timings);
@@ -107,7 +110,11 @@ static int seek_admission(struct creation *creation, struct error *err)
 
 	stand_in->uid = PAUSE_UID;
 	if (creation->bundle.is_pause)
-		return 0;
+		return creation->checkpoint
+			       ? error_set(err, ENOTSUP,
+					   "a pod's pause container has nothing to restore")
+			       : 0;
+	json_set_string(creation->bundle.request, "restore", creation->checkpoint);
 	timings_mark(&creation->timings, TIMING_BUNDLE);
 	if (client_session("POST", "/v1/runs", creation->bundle.request, &stand_in->channel, err) <
 		    0 ||
@@ -211,7 +218,8 @@ static int conclude(struct creation *creation, struct error *err)
 {
 	json_object *resources = json_get(json_get(creation->bundle.config, "linux"), "resources");
 
-	json_set_string(creation->call->container.state, "stage", "created");
+	json_set_string(creation->call->container.state, "stage",
+			creation->checkpoint ? "running" : "created");
 	if (resources_apply(&creation->stand_in.cgroup, resources, err) < 0 ||
 	    container_save(&creation->call->container, err) < 0)
 		return -err->code;
@@ -298,10 +306,12 @@ static int take_interrupt(void)
 	return MAX(number, 0);
 }
 
-int command_run(struct invocation *call, struct error *err)
+/* Takes over `checkpoint`. A guest that is restored from one needs no start. */
+static int run(struct invocation *call, char *checkpoint, struct error *err)
 {
 	const bool foreground = !options_has(&call->own, "detach");
-	CLEANUP(free_creation) struct creation creation = { .stand_in.foreground = foreground };
+	CLEANUP(free_creation)
+	struct creation creation = { .stand_in.foreground = foreground, .checkpoint = checkpoint };
 
 	/* An interrupt waits for the boot, so that there is a container to clean up after. */
 	if (foreground)
@@ -312,7 +322,8 @@ int command_run(struct invocation *call, struct error *err)
 	int interrupt = foreground ? take_interrupt() : 0;
 	if (interrupt)
 		return undo(&creation, 128 + interrupt, err);
-	if (command_start(call, err) < 0)
+	if ((checkpoint ? container_run_hooks(&call->container, "poststart", "running", err)
+			: command_start(call, err)) < 0)
 		return undo(&creation, -err->code, err);
 	timings_mark(&creation.timings, TIMING_START);
 	if (!foreground)
@@ -323,4 +334,16 @@ int command_run(struct invocation *call, struct error *err)
 	if (!options_has(&call->own, "keep") && container_destroy(&call->container, err) < 0)
 		return -err->code;
 	return show_timings(&creation, status);
+}
+
+int command_run(struct invocation *call, struct error *err)
+{
+	return run(call, NULL, err);
+}
+
+int command_restore(struct invocation *call, struct error *err)
+{
+	char *folder = NULL;
+
+	return checkpoint_find_folder(&call->own, false, &folder, err) ?: run(call, folder, err);
 }

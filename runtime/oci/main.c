@@ -1,6 +1,7 @@
 /* sandbox-runtime: runc's command line, with a microVM behind it. */
 #include "common/spawn.h"
 #include "runtime/oci/bundle.h"
+#include "runtime/oci/checkpoint.h"
 #include "runtime/oci/commands.h"
 #include "runtime/oci/log.h"
 #include "runtime/oci/stand_in.h"
@@ -97,6 +98,8 @@ static const struct command {
 	{ "kill", "Signal a container (default: TERM)", command_kill, "ID [SIGNAL]", 1, 2, { all_option }, LOADED },
 	{ "pause", "Freeze a container", command_pause, ID, { NULL }, LOADED },
 	{ "resume", "Let it go on", command_resume, ID, { NULL }, LOADED },
+	{ "checkpoint", "Save a container to a folder, and delete it", command_checkpoint, ID, { checkpoint_options, checkpoint_keep_options }, LOADED },
+	{ "restore", "Run a container on from a checkpoint", command_restore, ID, { bundle_option, checkpoint_options, stand_in_options, create_options, detach_option } },
 	{ "update", "Change a container's limits", command_update, ID, { update_options }, LOCKED },
 	{ "delete", "Remove a container", command_delete, ID, { force_option } },
 	{ "state", "Print a container's state", command_state, ID, { NULL }, LOADED },
@@ -115,9 +118,19 @@ static void print_usage(FILE *out)
 	      "container a microVM.\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+		fprintf(out, "  %-11s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nOptions:\n", out);
 	options_print_help((const struct option_spec *[]){ global_options, NULL }, out);
+}
+
+/* containerd gives restore one option with a single dash. */
+static void respell(char **words, command_handler *handler)
+{
+	static char respelled[] = "--no-subreaper";
+
+	for (; handler == command_restore && *words; words++)
+		if (streq(*words, respelled + 1))
+			*words = respelled;
 }
 
 static int run_command(struct invocation *call, struct error *err)
@@ -132,10 +145,14 @@ static int run_command(struct invocation *call, struct error *err)
 			  call->global.args[0]);
 		return error_hint(err, "see: sandbox-runtime --help");
 	}
+	respell(call->global.args + 1, command->run);
 	if (options_parse(call->global.args + 1, command->options,
 			  command->most_args == SIZE_MAX ? OPTIONS_BEFORE_ARGS : OPTIONS_ANYWHERE,
 			  &call->own, err) < 0)
-		return -err->code;
+		/* Podman asks whether we restore into pods by looking for runc's words. */
+		return strstr(err->message, "--lsm-mount-context needs")
+			       ? error_wrap(err, "flag needs an argument")
+			       : -err->code;
 	if (options_has(&call->own, "help")) {
 		printf("Usage: sandbox-runtime %s [OPTIONS] %s\n\n%s.\n\n", command->name,
 		       command->arguments, command->summary);

@@ -4,6 +4,7 @@
 
 #include "runtime/shim/attach.h"
 #include "runtime/shim/background.h"
+#include "runtime/shim/checkpoint/portable.h"
 #include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/checkpoint/save.h"
 #include "runtime/shim/grants.h"
@@ -197,12 +198,18 @@ static int op_stop(struct peer *peer UNUSED, struct message *message, struct err
 	return 0;
 }
 
-/* For a sandbox that is being removed, so that only its volumes are worth waiting for. */
-static int op_destroy(struct peer *peer UNUSED, struct message *message UNUSED,
-		      struct error *err UNUSED)
+/*
+ * For a sandbox that is being removed, or that makes way for a portable checkpoint. Only the disks
+ * that may yet be used are worth waiting for.
+ */
+static int op_destroy(struct peer *peer UNUSED, struct message *message, struct error *err UNUSED)
 {
-	if (sandbox.plan.policy.volume_count > 0)
-		sandbox_kill(outcome_imposed(CAUSE_KILLED));
+	const bool makes_way = streq(message->op, "make_way");
+
+	if (makes_way)
+		process_end_execs(outcome_imposed(CAUSE_ROLLBACK));
+	if (makes_way || sandbox.plan.policy.volume_count > 0)
+		sandbox_kill(outcome_imposed(makes_way ? CAUSE_ROLLBACK : CAUSE_KILLED));
 	else
 		sandbox_stop(outcome_imposed(CAUSE_KILLED));
 	return 0;
@@ -283,6 +290,11 @@ static int op_secrets(struct peer *peer, struct message *message, struct error *
 	return REPLY_LATER;
 }
 
+static int op_dump(struct peer *peer, struct message *message, struct error *err)
+{
+	return portable_dump(peer->serial, message, err) ?: REPLY_LATER;
+}
+
 static const struct {
 	const char *name;
 	int (*run)(struct peer *peer, struct message *message, struct error *err);
@@ -308,6 +320,8 @@ static const struct {
 	{ "checkpoint", op_checkpoint },
 	{ "checkpoint_base", op_checkpoint_base },
 	{ "rollback", op_rollback },
+	{ "dump", op_dump },
+	{ "make_way", op_destroy },
 	{ "secrets", op_secrets },
 	{ "renew", op_renew },
 	{ "execs", op_execs },

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "runtime/shim/checkpoint/portable.h"
 #include "runtime/shim/ops.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/record.h"
@@ -18,6 +19,7 @@ static void drop(struct peer *peer)
 	LIST_REMOVE(peer, entry);
 	if (peer->process)
 		process_lose_client(peer->process);
+	portable_note_peer_gone(peer->serial);
 	if (peer == daemon_peer) {
 		daemon_peer = NULL;
 		record_note_daemon(false);

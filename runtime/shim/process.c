@@ -4,6 +4,7 @@
 
 #include "runtime/shim/attach.h"
 #include "runtime/shim/background.h"
+#include "runtime/shim/checkpoint/portable.h"
 #include "runtime/shim/checkpoint/resume.h"
 #include "runtime/shim/deadline.h"
 #include "runtime/shim/grants.h"
@@ -226,7 +227,7 @@ void process_create_main(void)
 		return;
 	if (resume_is_loaded())
 		resume_guest();
-	else if (sandbox.phase == PHASE_UP)
+	else if (sandbox.phase == PHASE_UP && portable_ready())
 		create(process);
 }
 
@@ -250,11 +251,20 @@ void process_end_execs(struct outcome outcome)
 	}
 }
 
+void process_note_resumed(void)
+{
+	const struct process *process = process_main();
+
+	if (process && process->client)
+		peer_send(process->client, message_new("created"), NULL, 0);
+}
+
 void process_resume_main(uint32_t last)
 {
 	struct process *process = process_main();
 
 	last_id = MAX(last_id, last);
+	process_note_resumed();
 	process->state = PROCESS_RUNNING;
 	open_streams(process);
 }
@@ -434,8 +444,10 @@ void process_note_created(struct process *process, struct wire_created report)
 {
 	struct error err;
 
-	if (is_main(process))
+	if (is_main(process)) {
 		sandbox_note_booted();
+		portable_note_created(report.failed_step == WIRE_STEP_NONE);
+	}
 	if (report.failed_step != WIRE_STEP_NONE) {
 		end(process,
 		    outcome_of_failed_start(report, &sandbox.plan, description_of(process)));

@@ -68,6 +68,8 @@ uint32_t process_last_id(void);
 void process_end_execs(struct outcome outcome);
 /* A restored guest has its main process already, and has seen the ids up to `last`. */
 void process_resume_main(uint32_t last);
+/* A guest that was launched from a checkpoint has caught up. */
+void process_note_resumed(void);
 
 /* What the guest reports. */
 void process_note_created(struct process *process, struct wire_created report);

@@ -7,6 +7,7 @@
 #include "common/timings.h"
 #include "common/units.h"
 #include "policy/ceiling.h"
+#include "runtime/shim/checkpoint/portable.h"
 #include "runtime/shim/grants.h"
 #include "runtime/shim/guest.h"
 #include "runtime/shim/limits/limits.h"
@@ -84,6 +85,7 @@ static void finish(json_object *report)
 		json_set_bool(report, "workspace_untouched", true);
 	if (!plan_is_persistent(&sandbox.plan))
 		unlinkat(sandbox.folder, FILE_SCRATCH, 0);
+	portable_note_ended();
 
 	/* If the daemon is away, the next one finds this. */
 	if (json_save(sandbox.folder, FILE_EXIT, report, FILE_VOLATILE, &err) < 0)
@@ -178,7 +180,7 @@ static int start(struct message *message, struct error *err)
 	if (peer_listen(take_fd(&message->fds[HANDOVER_LISTENER]), err) < 0 ||
 	    plan_from_json(json_get(message->body, "plan"), &sandbox.plan, err) < 0 ||
 	    net_configure(json_get(message->body, "network"), err) < 0 || output_open(err) < 0 ||
-	    limits_start(err) < 0)
+	    portable_note_launch(message, err) < 0 || limits_start(err) < 0)
 		return -err->code;
 
 	sandbox.persistent =

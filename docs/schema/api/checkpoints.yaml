@@ -66,6 +66,17 @@ export:
       "200": {description: The file's size, content: {application/json: {schema: {$ref: "types.yaml#/Size"}}}}
       default: {$ref: "parts.yaml#/responses/Error"}
 
+save:
+  parameters: [$ref: "parts.yaml#/parameters/name"]
+  post:
+    operationId: saveContainer
+    tags: [checkpoints]
+    summary: "For sandbox-runtime: write a checkpoint of an engine's container to a folder on this host"
+    requestBody: {required: true, content: {application/json: {schema: {$ref: "types.yaml#/ContainerSave"}}}}
+    responses:
+      "200": {$ref: "parts.yaml#/responses/Done"}
+      default: {$ref: "parts.yaml#/responses/Error"}
+
 import:
   post:
     operationId: importCheckpoint

@@ -64,6 +64,7 @@ Plan:
       properties: {plain_http: *flag, credentials: {type: object, writeOnly: true}, proxy: {type: object}, ca_files: *texts}
     guest: {type: object, description: "Its hostname, and what an engine sets inside it"}
     engine: {type: object, description: For sandbox-runtime}
+    restore: {type: string, description: "For sandbox-runtime: the folder of a checkpoint to go on from"}
     reads: {type: string, description: For the daemon itself}
 Status: {enum: [creating, created, running, paused, stopped]}
 Exit:
@@ -186,9 +187,10 @@ CheckpointList:
   type: object
   required: [checkpoints, size]
   properties: {checkpoints: {type: array, items: {$ref: "#/Checkpoint"}}, size: *count}
-CheckpointRequest: {type: object, properties: {tag: *tag, replace: *flag}}
+CheckpointRequest: {type: object, properties: {tag: *tag, replace: *flag, portable: {type: boolean, description: "Only the workload, dumped by CRIU"}}}
+ContainerSave: {type: object, required: [folder], properties: {folder: *hostPath}}
 Rollback: {type: object, required: [tag], properties: {tag: *tag, if_running: {type: boolean, description: Do not start a stopped sandbox}}}
-Fork: {type: object, required: [name], properties: {name: *text, tag: *tag, labels: *labels}}
+Fork: {type: object, required: [name], properties: {name: *text, tag: *tag, labels: *labels, memory: *text, cpus: {type: number}, disk: *text}}
 CheckpointExport:
   type: object
   required: [tag, destination, passphrase]
@@ -196,7 +198,7 @@ CheckpointExport:
 CheckpointImport:
   type: object
   required: [name, source, passphrase]
-  properties: {name: *text, source: *hostPath, passphrase: {type: string, writeOnly: true}, labels: *labels}
+  properties: {name: *text, source: *hostPath, passphrase: {type: string, writeOnly: true}, labels: *labels, memory: *text, cpus: {type: number}, disk: *text}
 Size: {type: object, required: [size], properties: {size: *count}}
 
 # Workspaces
