@@ -21,7 +21,8 @@ T = TypeVar("T")
 Word = str | Path
 Process = subprocess.Popen[bytes]
 
-PATIENCE = 120  # seconds; only a hang takes this long
+SLOWNESS = int(os.environ.get("SANDBOXD_SLOWNESS", 1))  # of this machine, as in the lab
+PATIENCE = 120 * SLOWNESS  # seconds; only a hang takes this long
 MIB = 1 << 20
 NOBODY = 65534
 # Each costs a launch's worth of CPU time, so a test has none unless it asks, or this is set.
@@ -33,7 +34,7 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATI
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(0.02 * SLOWNESS ** 2)
     return value
 
 
@@ -57,6 +58,12 @@ def descriptors(pid: int) -> list[str]:
         with suppress(FileNotFoundError):
             targets.append(os.readlink(link))
     return targets
+
+
+def kvm_groups() -> list[int]:
+    """What another user must be in to use KVM, if the CPU has it."""
+    supported = re.search(r"^flags.* (vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.M)
+    return [os.stat("/dev/kvm").st_gid] if supported and os.path.exists("/dev/kvm") else []
 
 
 def find_cgroups(names: set[str]) -> list[Path]:
@@ -146,7 +153,8 @@ class Node:
         settings: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE,
                                     "stderr": subprocess.PIPE, "bufsize": 0}
         if self.uid is not None:
-            settings.update(user=self.uid, group=self.uid, extra_groups=[], cwd=self.scratch)
+            settings.update(user=self.uid, group=self.uid, extra_groups=kvm_groups(),
+                            cwd=self.scratch)
         settings.update(options, env={**self.env, **options.get("env", {})})
         self.started.append(subprocess.Popen(command, **settings))
         return self.started[-1]

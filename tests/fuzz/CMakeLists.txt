@@ -51,7 +51,7 @@ fuzz_target(guest
   PROGRAMS sandbox-http LINK files resolv)
 fuzz_target(remote SOURCES remote.c remote_layers.c PROGRAMS sandbox-image sandbox-http)
 fuzz_target(user SOURCES user.c user_api.c user_words.c ${PROJECT_SOURCE_DIR}/daemon/api/query.c
-  PROGRAMS sandbox-runtime LINK chain files)
+  PROGRAMS sandbox-runtime sandboxctl LINK chain files)
 fuzz_target(stored
   SOURCES stored.c stored_checkpoints.c ${PROJECT_SOURCE_DIR}/daemon/checkpoint/cipher.c
     ${PROJECT_SOURCE_DIR}/runtime/shim/checkpoint/state.c

@@ -1,4 +1,5 @@
 /* Fuzzes what a client of the API sends. */
+#include "cli/mcp/protocol.h"
 #include "common/base64.h"
 #include "daemon/api/query.h"
 #include "tests/fuzz/fuzz.h"
@@ -42,4 +43,18 @@ FUZZ(base64)
 		return false;
 	EXPECT(decoded.length <= in->size * 3 / 4);
 	return true;
+}
+
+/* A line asks for one thing at most, and an answer is one line of JSON-RPC. */
+FUZZ(mcp)
+{
+	const struct subject subject = { &(struct options){ 0 }, (char[]){ "a" }, .has_workspace = true };
+	const struct protocol_step step = protocol_read(&subject, in->bytes, in->size);
+	autojson json_object *response = step.response, *call = step.call, *id = step.cancelled;
+
+	EXPECT(!!response + !!call + !!id <= 1);
+	EXPECT(!call || json_get(call, "id"));
+	EXPECT(!response || (!json_get(response, "result") != !json_get(response, "error") &&
+			     !strchr(json_text(response), '\n')));
+	return call || id || json_get(response, "result");
 }

@@ -53,6 +53,7 @@ def run(backend: str, arguments: list[str]) -> None:
     script = f"""
         printf %s {shlex.quote(before)} >/run/passed
         export SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend}
+        export SANDBOXD_SLOWNESS=7
         chgrp 36 /dev/kvm && chmod 660 /dev/kvm
         # Nothing under /run can be granted.
         export TMPDIR=/lab-tmp
@@ -63,7 +64,7 @@ def run(backend: str, arguments: list[str]) -> None:
         ln -s $TMPDIR/templates "$SANDBOXD_BUILD/test-templates"
         cd {shlex.quote(str(REPOSITORY))}
         PYTHONPATH=tests:tests/e2e /usr/bin/python3 -m pytest -q -p lab.suite -p no:cacheprovider \\
-            --color=no --tb=short -m 'not slow' {shlex.join(arguments)}
+            --color=no --tb=short --timeout=0 -m 'not slow' {shlex.join(arguments)}
         status=$?
         exit $((status == 5 ? 0 : status))
     """
