@@ -213,14 +213,6 @@ void snapshot_close_chain(struct snapshot_chain *chain)
 	buf_free(&chain->state);
 }
 
-/* Some pages, and where their newest copy is. */
-struct piece {
-	uint32_t first, count, file;
-	uint32_t place; /* in pages, or NOWHERE for zeros */
-};
-
-#define NOWHERE UINT32_MAX
-
 /* Adds the pieces of one file that no newer file has. */
 static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *taken,
 		      struct buf *pieces, struct error *err)
@@ -233,7 +225,7 @@ static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *
 		err))
 		return -err->code;
 	for (const struct snapshot_run *run = runs; run < runs + trailer->run_count; run++) {
-		struct piece *last = NULL;
+		struct snapshot_piece *last = NULL;
 
 		if (run->first < end || (run->zeros && snapshot_is_root(trailer)))
 			return damaged(err);
@@ -243,14 +235,14 @@ static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *
 		for (uint32_t page = run->first; page < end; page++, stored += !run->zeros) {
 			if (isset(taken, page)) {
 				last = NULL;
-			} else if (last && last->count < STEP_PAGES) {
+			} else if (last) {
 				last->count++;
 			} else {
 				last = (void *)buf_reserve(pieces, sizeof *last);
-				*last = (struct piece){ page, 1, file,
-							run->zeros      ? NOWHERE
-							: trailer->flat ? page
-									: stored };
+				*last = (struct snapshot_piece){ page, 1, file,
+								 run->zeros      ? SNAPSHOT_NOWHERE
+								 : trailer->flat ? page
+										 : stored };
 				buf_commit(pieces, sizeof *last);
 			}
 			setbit(taken, page);
@@ -261,35 +253,53 @@ static int add_pieces(const struct snapshot_chain *chain, size_t file, uint8_t *
 
 static int compare_pieces(const void *a, const void *b)
 {
-	return ((const struct piece *)a)->first < ((const struct piece *)b)->first ? -1 : 1;
+	return ((const struct snapshot_piece *)a)->first < ((const struct snapshot_piece *)b)->first
+		       ? -1
+		       : 1;
+}
+
+int snapshot_list_pieces(const struct snapshot_chain *chain, size_t oldest, uint8_t *taken,
+			 struct buf *pieces, struct error *err)
+{
+	const size_t size = sizeof(struct snapshot_piece);
+
+	for (size_t file = chain->count; file-- > oldest;)
+		if (add_pieces(chain, file, taken, pieces, err) < 0)
+			return -err->code;
+	if (pieces->length > 0)
+		qsort(pieces->data, pieces->length / size, size, compare_pieces);
+	return 0;
+}
+
+int snapshot_read_piece(const struct snapshot_chain *chain, const struct snapshot_piece *piece,
+			snapshot_sink *sink, void *context, struct error *err)
+{
+	autofree void *pages = xreallocarray(NULL, MIN(piece->count, STEP_PAGES), SNAPSHOT_PAGE);
+
+	for (uint64_t done = 0, count; (count = MIN(piece->count - done, STEP_PAGES));
+	     done += count) {
+		if (piece->place == SNAPSHOT_NOWHERE)
+			memset(pages, 0, count * SNAPSHOT_PAGE);
+		else if (get(chain->fds[piece->file], (piece->place + done) * SNAPSHOT_PAGE, pages,
+			     count * SNAPSHOT_PAGE, err) < 0)
+			return -err->code;
+		if (sink(context, piece->first + done, count, pages, err) < 0)
+			return -err->code;
+	}
+	return 0;
 }
 
 int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snapshot_sink *sink,
 			void *context, struct error *err)
 {
 	autofree uint8_t *taken = xcalloc(1, chain->trailers->shape.memory / SNAPSHOT_PAGE / 8 + 1);
-	autofree void *pages = xreallocarray(NULL, STEP_PAGES, SNAPSHOT_PAGE);
 	autobuf struct buf list = { 0 };
 
-	for (size_t file = chain->count; file-- > oldest;)
-		if (add_pieces(chain, file, taken, &list, err) < 0)
+	if (snapshot_list_pieces(chain, oldest, taken, &list, err) < 0)
+		return -err->code;
+	for (size_t at = 0; at < list.length; at += sizeof(struct snapshot_piece))
+		if (snapshot_read_piece(chain, (void *)(list.data + at), sink, context, err) < 0)
 			return -err->code;
-
-	struct piece *pieces = (void *)list.data;
-	size_t count = list.length / sizeof *pieces;
-	if (count > 0)
-		qsort(pieces, count, sizeof *pieces, compare_pieces);
-	for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
-		size_t size = (size_t)piece->count * SNAPSHOT_PAGE;
-
-		if (piece->place == NOWHERE)
-			memset(pages, 0, size);
-		else if (get(chain->fds[piece->file], (uint64_t)piece->place * SNAPSHOT_PAGE, pages,
-			     size, err) < 0)
-			return -err->code;
-		if (sink(context, piece->first, piece->count, pages, err) < 0)
-			return -err->code;
-	}
 	return 0;
 }
 

@@ -4,7 +4,7 @@
  * of the next.
  *
  * A flat one has every page at its own offset, with holes for zeros, so that any number of guests
- * can map it copy-on-write. It has no parent. A restore copies the pages of the others.
+ * can map it copy-on-write. It has no parent. A restore lays the pages of the others over it.
  *
  * A reader checks a file's structure, and not its contents: callers hash what they store.
  */
@@ -103,6 +103,22 @@ int snapshot_open_chain(const int *fds, size_t count, struct snapshot_chain *cha
 			struct error *err);
 void snapshot_close_chain(struct snapshot_chain *chain);
 
+/* Some pages, and where their newest copy is. */
+struct snapshot_piece {
+	uint32_t first, count, file;
+	uint32_t place; /* in pages */
+};
+
+#define SNAPSHOT_NOWHERE UINT32_MAX /* the place of zeros */
+
+/*
+ * Adds the pieces of the files from `oldest` on, in rising order. `taken` has a bit for each page.
+ * Those that are set are left out, and those that are found are set.
+ */
+int snapshot_list_pieces(const struct snapshot_chain *chain, size_t oldest, uint8_t *taken,
+			 struct buf *pieces, struct error *err);
+int snapshot_read_piece(const struct snapshot_chain *chain, const struct snapshot_piece *piece,
+			snapshot_sink *sink, void *context, struct error *err);
 /* Gives the newest copy of each page in the files from `oldest` on, in rising order. */
 int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snapshot_sink *sink,
 			void *context, struct error *err);

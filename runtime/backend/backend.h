@@ -34,6 +34,7 @@ struct machine_config {
 	/* For a restore: the scratch disk is just as it was saved with the newest snapshot. */
 	bool scratch_restored;
 	bool disks_follow; /* it starts with none, and `change_disks` will be used */
+	bool stays_still; /* for a restore: the guest does not run until it is resumed */
 };
 
 /* What `change_disks` may put in a slot. */

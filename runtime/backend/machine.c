@@ -38,7 +38,8 @@ int machine_prepare(const struct backend *backend, const struct machine_config *
 {
 	*machine = (struct machine)MACHINE_NONE;
 	machine->own = xcalloc(1, sizeof *machine->own);
-	*machine->own = (struct machine_private){ -1, -1, .shape = machine_shape(backend, config) };
+	*machine->own =
+		(struct machine_private){ -1, -1, -1, .shape = machine_shape(backend, config) };
 	if (make_pair(&machine->link, &ends->link) < 0 ||
 	    make_pair(&machine->console, &ends->console) < 0 ||
 	    make_pair(&machine->complaints, &ends->complaints) < 0 ||
@@ -80,6 +81,7 @@ void machine_free(struct machine *machine)
 		return;
 	close_fd(&machine->own->control);
 	close_fd(&machine->own->saved);
+	close_fd(&machine->own->mapper);
 	buf_free(&machine->own->replies);
 	pages_free(&machine->own->pages);
 	blocks_free(&machine->own->blocks);
@@ -168,16 +170,40 @@ int machine_await(struct machine *machine, int other, struct error *err)
 
 int machine_send(struct machine *machine, const void *data, size_t size, struct error *err)
 {
+	return machine_send_to(machine, machine->own->control, data, size, err);
+}
+
+int machine_send_to(struct machine *machine, int socket, const void *data, size_t size,
+		    struct error *err)
+{
 	for (size_t done = 0; done < size;) {
-		ssize_t count = send(machine->own->control, (const char *)data + done, size - done,
+		ssize_t count = send(socket, (const char *)data + done, size - done,
 				     MSG_DONTWAIT | MSG_NOSIGNAL);
 
 		if (count < 0 && errno != EAGAIN)
 			return error_set(err, EPIPE, "the VMM has ended");
-		if (count < 0 && await(machine, machine->own->control, POLLOUT, -1, err) < 0)
+		if (count < 0 && await(machine, socket, POLLOUT, -1, err) < 0)
 			return -err->code;
 		done += MAX(count, 0);
 	}
+	return 0;
+}
+
+int machine_send_fd(int socket, char byte, int fd, struct error *err)
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof fd)];
+	} control = { .space = { 0 } };
+	const struct msghdr message = { .msg_iov = &(struct iovec){ &byte, 1 },
+					.msg_iovlen = 1,
+					.msg_control = &control,
+					.msg_controllen = sizeof control };
+
+	control.header = (struct cmsghdr){ CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(control.space + CMSG_LEN(0), &fd, sizeof fd);
+	if (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return error_sys(err, "cannot pass a descriptor to the VMM");
 	return 0;
 }
 

@@ -13,14 +13,16 @@
 struct machine_private {
 	int control; /* a socket that only we and the VMM hold */
 	int saved;   /* where QEMU writes its state */
+	int mapper;  /* during a restore: reaches qemu-preload.so */
 	uint64_t deadline_ms;
 	struct buf replies;                /* from QEMU, not yet read as lines */
 	int64_t serial;                    /* of the last command to QEMU */
 	bool has_bitmap;                   /* QEMU is marking the blocks that it writes */
 	unsigned filled_slots, disk_files; /* what QEMU was given after its start */
 
-	bool held; /* the VMM has stopped the guest for a snapshot, and waits to be told */
-	bool lost; /* an exchange broke off, so what has changed is no longer known */
+	bool held;    /* the VMM has stopped the guest for a snapshot, and waits to be told */
+	bool lost;    /* an exchange broke off, so what has changed is no longer known */
+	bool can_map; /* the VMM serves runtime/vmm/mapper.h */
 	struct snapshot_shape shape;
 	struct snapshot_id parent, latest;
 	struct pages pages; /* set up by the first snapshot, or by a restore */
@@ -56,6 +58,10 @@ void machine_kernel_line(const struct machine_config *config, unsigned slots, st
 /* An exchange on the control socket. All of its steps share one deadline. */
 void machine_begin_exchange(struct machine *machine);
 int machine_send(struct machine *machine, const void *data, size_t size, struct error *err);
+int machine_send_to(struct machine *machine, int socket, const void *data, size_t size,
+		    struct error *err);
+/* One byte, and the descriptor with it. */
+int machine_send_fd(int socket, char byte, int fd, struct error *err);
 /* Waits until the control socket or `other`, which may be -1, is readable. */
 int machine_await(struct machine *machine, int other, struct error *err);
 int machine_receive(struct machine *machine, void *data, size_t size, struct error *err);
@@ -83,6 +89,9 @@ struct machine_steps {
 	/* Starts a VMM whose guest does not run yet, on the chain's flat file if it has one. */
 	int (*start_empty)(const struct machine_config *config, const struct snapshot_chain *chain,
 			   struct machine *machine, uint64_t *address, struct error *err);
+	/* Gives the socket, which stays the machine's, on which the VMM now awaits a batch. */
+	int (*reach_mapper)(struct machine *machine, struct error *err);
+	/* The guest then runs, unless the machine is `held`. */
 	int (*load)(struct machine *machine, const struct buf *state, struct error *err);
 	/*
 	 * The guest stands still. Marks the blocks written since the last time, or since a restore
@@ -96,5 +105,13 @@ int machine_snapshot(const struct machine_steps *steps, struct machine *machine,
 int machine_restore(const struct backend *backend, const struct machine_steps *steps,
 		    const struct machine_config *config, const int *snapshots, size_t count,
 		    struct machine *machine, struct error *err);
+
+static inline bool machine_has_pages_to_load(const struct snapshot_chain *chain)
+{
+	return chain->count > 1 || !chain->trailers->flat;
+}
+
+int machine_load_memory(const struct machine_steps *steps, const struct snapshot_chain *chain,
+			struct machine *machine, struct error *err);
 struct snapshot_shape machine_shape(const struct backend *backend,
 				    const struct machine_config *config);

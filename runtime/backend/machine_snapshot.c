@@ -124,19 +124,17 @@ static int fill(const struct machine_steps *steps, const struct machine_config *
 		struct error *err)
 {
 	struct machine_private *own = machine->own;
-	size_t oldest = chain->trailers->flat ? 1 : 0;
 
 	pages_init(&own->pages, machine->pid, own->shape.memory);
 	own->pages.address = address;
 	own->parent = chain->trailers[chain->count - 1].id;
 	if (config->scratch_restored)
 		own->blocks.base = own->parent;
+	own->held = config->stays_still;
+	machine_begin_exchange(machine);
 	/* With nothing to load, every page that is the VMM's own is one that the guest wrote. */
-	if (oldest < chain->count) {
-		pages_follow(&own->pages, machine->pidfd, steps->watch_fd);
-		if (pages_load(&own->pages, chain, oldest, err) < 0)
-			return -err->code;
-	}
+	if (machine_has_pages_to_load(chain) && machine_load_memory(steps, chain, machine, err) < 0)
+		return -err->code;
 	machine_begin_exchange(machine);
 	return steps->load(machine, &chain->state, err);
 }

@@ -142,7 +142,8 @@ static int start_empty(const struct machine_config *config, const struct snapsho
 	bool flat = chain->trailers->flat;
 	/* Pages that we copy in would otherwise be taken for the guest's own changes. */
 	unsigned flags = MONITOR_RESTORE | (flat ? MONITOR_MAP_MEMORY : 0) |
-			 (flat && chain->count == 1 ? 0 : MONITOR_LOG_WRITES);
+			 (machine_has_pages_to_load(chain) ? MONITOR_LOG_WRITES : 0) |
+			 (config->stays_still ? MONITOR_STAY_STILL : 0);
 	autoclose int memory = flat ? machine_reopen_to_read(chain->fds[0], err) : -1;
 	struct monitor_answer answer;
 
@@ -150,7 +151,13 @@ static int start_empty(const struct machine_config *config, const struct snapsho
 	    machine_receive(machine, &answer, sizeof answer, err) < 0)
 		return -err->code;
 	*address = answer.memory_address;
+	machine->own->can_map = true;
 	return 0;
+}
+
+static int reach_mapper(struct machine *machine, struct error *err)
+{
+	return request(machine, MONITOR_MAP, err) ?: machine->own->control;
 }
 
 static int load(struct machine *machine, const struct buf *state, struct error *err)
@@ -185,8 +192,8 @@ static int find_written_blocks(struct machine *machine, struct error *err)
 	return 0;
 }
 
-static const struct machine_steps steps = { PAGES_NO_WATCH, save, start_empty, load,
-					    find_written_blocks };
+static const struct machine_steps steps = { PAGES_NO_WATCH, save, start_empty,
+					    reach_mapper,   load, find_written_blocks };
 
 static int snapshot(struct machine *machine, int fd, struct error *err)
 {

@@ -185,8 +185,7 @@ void pages_forget_changes(struct pages *pages)
 	memset(pages->changed, 0, pages->count / 8);
 }
 
-static int load_pages(void *context, uint64_t first, uint64_t count, const void *bytes,
-		      struct error *err)
+int pages_load(void *context, uint64_t first, uint64_t count, const void *bytes, struct error *err)
 {
 	struct pages *pages = context;
 
@@ -195,12 +194,9 @@ static int load_pages(void *context, uint64_t first, uint64_t count, const void 
 	return transfer(pages, process_vm_writev, first, count, (void *)bytes, err);
 }
 
-int pages_load(struct pages *pages, const struct snapshot_chain *chain, size_t oldest,
-	       struct error *err)
+int pages_finish_loading(const struct pages *pages, struct error *err)
 {
 	autofree uint8_t *ours = NULL;
 
-	if (snapshot_read_pages(chain, oldest, load_pages, pages, err) < 0)
-		return -err->code;
 	return pages->method == PAGES_WATCHED ? read_watch(pages, &ours, err) : 0;
 }

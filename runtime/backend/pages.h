@@ -40,6 +40,6 @@ int pages_save_changes(const struct pages *pages, struct snapshot_writer *writer
 		       struct error *err);
 void pages_forget_changes(struct pages *pages);
 
-/* Writes in the files from `oldest` on. That does not count as a change. */
-int pages_load(struct pages *pages, const struct snapshot_chain *chain, size_t oldest,
-	       struct error *err);
+/* Its context is a struct pages. Once that is finished, what it wrote counts as no change. */
+snapshot_sink pages_load;
+int pages_finish_loading(const struct pages *pages, struct error *err);

@@ -1,38 +1,60 @@
 #include "runtime/backend/qemu.h"
 
+#include <sys/socket.h>
+
 #include "common/file.h"
 #include "common/spawn.h"
+#include "common/strv.h"
 
 struct launch {
 	struct qemu_command command;
 	struct buf fds;
+	char **environment;
 };
 
 static void free_launch(struct launch *launch)
 {
 	qemu_free_command(&launch->command);
 	buf_free(&launch->fds);
+	strv_free(&launch->environment);
 }
 
 static void become_qemu(const struct machine_config *config, const void *context, struct error *err)
 {
 	const struct launch *launch = context;
-	autofree char *preload = qemu_find_preload();
-	autofree char *variable = preload ? xasprintf("LD_PRELOAD=%s", preload) : NULL;
 
 	if (qemu_enter_jail(config, launch->command.origin, err) < 0)
 		return;
 	if (spawn_arrange((const void *)launch->fds.data, launch->fds.length / sizeof(int)) == 0)
-		execve(config->program, launch->command.args, (char *[]){ variable, NULL });
+		execve(config->program, launch->command.args,
+		       launch->environment ?: (char *[]){ NULL });
 	error_sys(err, "cannot run %s", config->program);
+}
+
+/* If the VMM is to map snapshots, and can, this gives its end of the mapper's socket. */
+static void add_preload(struct machine *machine, bool maps, struct launch *launch, int *mapper)
+{
+	autofree char *preload = qemu_find_preload();
+	int ends[2];
+
+	if (!preload)
+		return;
+	strv_addf(&launch->environment, "LD_PRELOAD=%s", preload);
+	if (!maps || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return;
+	strv_add(&launch->environment, QEMU_MAPPER_VARIABLE "=1");
+	machine->own->can_map = true;
+	machine->own->mapper = ends[0];
+	*mapper = ends[1];
 }
 
 /* `state` and `memory` are -1 where the origin has none. */
 static int run(const struct machine_config *config, enum qemu_origin origin, int state, int memory,
-	       struct machine *machine, struct error *err)
+	       bool maps, struct machine *machine, struct error *err)
 {
 	CLEANUP(machine_close_ends) struct machine_ends ends = MACHINE_NO_ENDS;
 	CLEANUP(free_launch) struct launch launch = { { origin } };
+	autoclose int mapper = -1;
 	int saved[2];
 
 	if (machine_prepare(&backend_qemu, config, machine, &ends, err) < 0 ||
@@ -44,6 +66,7 @@ static int run(const struct machine_config *config, enum qemu_origin origin, int
 	machine->own->saved = saved[0];
 	if (file_set_blocking(saved[0], false) < 0)
 		return error_sys(err, "cannot create a pipe for QEMU");
+	add_preload(machine, maps, &launch, &mapper);
 
 	/* Not even /dev/null comes from the host's tree. */
 	const int first[QEMU_FIRST_DISK_FD] = {
@@ -56,6 +79,7 @@ static int run(const struct machine_config *config, enum qemu_origin origin, int
 		[QEMU_SAVE_FD] = to_save,
 		[QEMU_LOAD_FD] = state < 0 ? ends.complaints : state,
 		[QEMU_WATCH_FD] = ends.complaints,
+		[QEMU_MAPPER_FD] = mapper < 0 ? ends.complaints : mapper,
 	};
 	buf_add(&launch.fds, first, sizeof first);
 	buf_add(&launch.fds, launch.command.disk_fds.data, launch.command.disk_fds.length);
@@ -66,7 +90,9 @@ static int run(const struct machine_config *config, enum qemu_origin origin, int
 
 static int start(const struct machine_config *config, struct machine *machine, struct error *err)
 {
-	return run(config, QEMU_BOOT, -1, -1, machine, err) < 0 ? machine_abandon(machine, err) : 0;
+	return run(config, QEMU_BOOT, -1, -1, false, machine, err) < 0
+		       ? machine_abandon(machine, err)
+		       : 0;
 }
 
 static int resume(struct machine *machine, struct error *err)
@@ -99,24 +125,35 @@ static int start_empty(const struct machine_config *config, const struct snapsho
 	autoclose int memory = flat && state >= 0 ? machine_reopen_to_read(chain->fds[0], err) : -1;
 
 	if (state < 0 || (flat && memory < 0) ||
-	    run(config, flat ? QEMU_RESTORE_MAPPED : QEMU_RESTORE, state, memory, machine, err) < 0)
+	    run(config, flat ? QEMU_RESTORE_MAPPED : QEMU_RESTORE, state, memory,
+		machine_has_pages_to_load(chain), machine, err) < 0)
 		return -err->code;
 	if (config->scratch_restored)
 		qemu_start_bitmap(machine);
 	return qemu_locate_memory(machine, address, err);
 }
 
+static int reach_mapper(struct machine *machine, struct error *err UNUSED)
+{
+	return machine->own->mapper;
+}
+
 static int load(struct machine *machine, const struct buf *state UNUSED, struct error *err)
 {
 	autofree char *arguments = xasprintf("\"uri\":\"fd:%d\"", QEMU_LOAD_FD);
+	const char *events = "\"capabilities\":[{\"capability\":\"events\",\"state\":true}]";
+	const bool held = machine->own->held;
 
-	if (qemu_send(machine, "migrate-incoming", arguments, err) < 0)
+	close_fd(&machine->own->mapper);
+	if ((held && qemu_send(machine, "migrate-set-capabilities", events, err) < 0) ||
+	    qemu_send(machine, "migrate-incoming", arguments, err) < 0)
 		return -err->code;
-	return qemu_await_event(machine, "RESUME", err);
+	return qemu_await_event(machine, held ? "MIGRATION" : "RESUME", held ? "completed" : "",
+				err);
 }
 
-static const struct machine_steps steps = { QEMU_WATCH_FD, save, start_empty, load,
-					    qemu_find_written_blocks };
+static const struct machine_steps steps = { QEMU_WATCH_FD, save, start_empty,
+					    reach_mapper,  load, qemu_find_written_blocks };
 
 static int snapshot(struct machine *machine, int fd, struct error *err)
 {

@@ -7,6 +7,7 @@
 /* Where the jail shows the two files that QEMU will only open by name. */
 #define QEMU_KERNEL "/guest/vmlinux"
 #define QEMU_INIT "/guest/init.cpio"
+#define QEMU_MAPPER_VARIABLE "SANDBOXD_MAPPER"
 #define QEMU_SCRATCH_NODE "scratch"
 /* With `disks_follow`: the names of a slot's device, and of what it has when it is empty. */
 #define QEMU_SLOT "slot%d"
@@ -18,9 +19,10 @@ enum {
 	QEMU_LINK_FD = MACHINE_LINK_FD,
 	QEMU_CONSOLE_FD,
 	QEMU_CONTROL_FD,
-	QEMU_SAVE_FD,  /* a pipe */
-	QEMU_LOAD_FD,  /* for a restore */
-	QEMU_WATCH_FD, /* qemu_preload.c replaces it */
+	QEMU_SAVE_FD,   /* a pipe */
+	QEMU_LOAD_FD,   /* for a restore */
+	QEMU_WATCH_FD,  /* qemu_preload.c replaces it */
+	QEMU_MAPPER_FD, /* only if QEMU_MAPPER_VARIABLE is set */
 	QEMU_FIRST_DISK_FD
 };
 
@@ -67,7 +69,9 @@ int qemu_call_with_fd(struct machine *machine, const char *name, const char *arg
 int qemu_await_last(struct machine *machine, struct error *err);
 /* Makes a descriptor of ours known to QEMU by this name. */
 int qemu_give(struct machine *machine, const char *name, int fd, struct error *err);
-int qemu_await_event(struct machine *machine, const char *name, struct error *err);
+/* `status` is "" for an event that has none. */
+int qemu_await_event(struct machine *machine, const char *name, const char *status,
+		     struct error *err);
 int qemu_locate_memory(struct machine *machine, uint64_t *address, struct error *err);
 
 /* qemu_blocks.c. If the bitmap cannot be started, the next search for written blocks fails. */

@@ -169,6 +169,8 @@ static void add_monitor(struct qemu_command *command)
 static void add_snapshot(struct qemu_command *command, const struct machine_config *config)
 {
 	OPTION(command, "-incoming", "defer");
+	if (config->stays_still)
+		strv_add(&command->args, "-S");
 	if (command->origin != QEMU_RESTORE_MAPPED)
 		return;
 	OPTION(command, "-object",

@@ -82,14 +82,16 @@ static int await_answer(struct machine *machine, struct buf *state, json_object 
 	return state ? drain_state(machine, state, err) : 0;
 }
 
-int qemu_await_event(struct machine *machine, const char *name, struct error *err)
+int qemu_await_event(struct machine *machine, const char *name, const char *status,
+		     struct error *err)
 {
 	for (;;) {
 		autojson json_object *line = NULL;
 
 		if (next_line(machine, NULL, &line, err) < 0 || check_answer(line, err) < 0)
 			return -err->code;
-		if (streq(json_get_string(line, "event", ""), name))
+		if (streq(json_get_string(line, "event", ""), name) &&
+		    streq(json_get_string(json_get(line, "data"), "status", ""), status))
 			return 0;
 	}
 }
@@ -115,20 +117,9 @@ int qemu_call_with_fd(struct machine *machine, const char *name, const char *arg
 		      struct error *err)
 {
 	autofree char *text = make_command(machine->own, name, arguments);
-	union {
-		struct cmsghdr header;
-		char space[CMSG_SPACE(sizeof fd)];
-	} control = { .space = { 0 } };
-	const struct msghdr message = { .msg_iov = &(struct iovec){ text, 1 },
-					.msg_iovlen = 1,
-					.msg_control = &control,
-					.msg_controllen = sizeof control };
 
-	control.header = (struct cmsghdr){ CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS };
-	memcpy(control.space + CMSG_LEN(0), &fd, sizeof fd);
-	if (sendmsg(machine->own->control, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-		return error_sys(err, "cannot pass a descriptor to QEMU");
-	if (machine_send(machine, text + 1, strlen(text + 1), err) < 0)
+	if (machine_send_fd(machine->own->control, *text, fd, err) < 0 ||
+	    machine_send(machine, text + 1, strlen(text + 1), err) < 0)
 		return -err->code;
 	return qemu_await_last(machine, err);
 }

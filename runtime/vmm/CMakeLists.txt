@@ -6,5 +6,5 @@ sandboxd_library(vmm_x86 SOURCES quit.c x86_boot.c x86_cpuid.c x86_state.c LINK 
 sandboxd_library(vmm_syscalls SOURCES syscalls.c)
 
 sandboxd_program(sandbox-vmm HELPER
-  SOURCES devices.c main.c ring.c state.c vcpu.c vm.c
+  SOURCES devices.c main.c mapper.c ring.c state.c vcpu.c vm.c
   LINK vmm_x86 vmm_syscalls jail PkgConfig::URING)

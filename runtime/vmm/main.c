@@ -3,6 +3,7 @@
 
 #include "runtime/jail/jail.h"
 #include "runtime/vmm/devices.h"
+#include "runtime/vmm/mapper.h"
 #include "runtime/vmm/quit.h"
 #include "runtime/vmm/state.h"
 #include "runtime/vmm/syscalls.h"
@@ -27,22 +28,29 @@ static void boot(const struct monitor_config *config)
 		x86_prepare_boot(vcpu_fd(i), i == 0, entry);
 }
 
-/* In between, the backend writes the pages that the memory file lacks. */
+/* In between, the backend brings the pages that the memory file lacks. */
 static void restore(const struct monitor_config *config)
 {
-	uint8_t request;
+	uint8_t request = 0;
 
 	if (config->flags & MONITOR_LOG_WRITES)
 		vm_start_logging();
 	state_acknowledge();
-	if (!state_receive(&request, 1) || request != MONITOR_LOAD)
+	while (state_receive(&request, 1) && request == MONITOR_MAP)
+		if (!mapper_serve(MONITOR_CONTROL_FD))
+			quit("a message from the shim is cut short");
+	if (request != MONITOR_LOAD)
 		quit("the shim sent no state to restore");
 	state_load(config);
 }
 
 static void serve(const struct monitor_config *config)
 {
-	for (uint8_t request = MONITOR_RESUME;;) {
+	uint8_t request = MONITOR_RESUME;
+
+	if (config->flags & MONITOR_STAY_STILL && !state_receive(&request, 1))
+		return;
+	for (;;) {
 		if (request == MONITOR_RESUME) {
 			vcpu_resume_all();
 			devices_run_until(MONITOR_CONTROL_FD);

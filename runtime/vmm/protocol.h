@@ -27,6 +27,7 @@ enum monitor_flag {
 	MONITOR_RESTORE = 1,    /* answer, and wait for MONITOR_LOAD */
 	MONITOR_MAP_MEMORY = 2, /* copy-on-write, from MONITOR_KERNEL_FD */
 	MONITOR_LOG_WRITES = 4, /* from the start, and not from the first MONITOR_SAVE */
+	MONITOR_STAY_STILL = 8, /* after MONITOR_LOAD, until MONITOR_RESUME */
 };
 
 /* The first thing on the control socket. */
@@ -47,6 +48,7 @@ enum monitor_request {
 	MONITOR_RESUME,   /* has no answer */
 	/* After MONITOR_SAVE. No state, and the bits are for the scratch disk's 4 KiB blocks. */
 	MONITOR_TELL_BLOCKS,
+	MONITOR_MAP, /* before MONITOR_LOAD; a batch of mapper.h follows */
 };
 
 /* Followed by the state, then by a bit for each page written since the last answer. */

@@ -3,6 +3,7 @@
  * bare console port: the peer's init, and the task in a sandbox.
  *
  *     pump read|write BYTES BLOCK    from standard input, or to standard output
+ *     pump write BYTES BLOCK BYTE    that byte in place of zeros
  *     pump port IN OUT               as init: from the link's port, and then to it
  *     pump                           as init: stops the machine at once
  */
@@ -14,12 +15,11 @@
 #include <sys/reboot.h>
 #include <unistd.h>
 
+static _Alignas(4096) char block[1024 * 1024];
 static size_t block_size = 128 * 1024;
 
 static int move(int fd, size_t left, int writing)
 {
-	static _Alignas(4096) char block[1024 * 1024];
-
 	while (left > 0) {
 		size_t step = MIN(left, MIN(block_size, sizeof block));
 		ssize_t count = writing ? write(fd, block, step) : read(fd, block, step);
@@ -46,7 +46,9 @@ static int exchange(size_t in, size_t out)
 
 int main(int argc, char **argv)
 {
-	if (argc == 4 && strcmp(argv[1], "port") != 0) {
+	if (argc == 5)
+		memset(block, (int)strtol(argv[4], NULL, 10), sizeof block);
+	if (argc >= 4 && strcmp(argv[1], "port") != 0) {
 		int writing = strcmp(argv[1], "write") == 0;
 
 		block_size = strtoull(argv[3], NULL, 10);

@@ -84,7 +84,8 @@ MAIN = """
     wrong: ask verify 2 1 300
     faults: ask check
     pause
-    private: sh grep -A16 'rw-p.*/flat' /proc/$VMM/smaps | awk '/^Anonymous/ {{ print $2 }}'
+    private: sh grep -A16 'rw-p.*/flat' /proc/$VMM/smaps | awk '/^Anonymous/ {{ sum += $2 }} \
+END {{ print sum }}'
     writable: sh for fd in /proc/$VMM/fd/*; do test $fd -ef flat && stat -c %A $fd; done; true
     resume
     ask fill 3 1 400

@@ -57,8 +57,12 @@ MAIN = f"""
     commit
     stop
 
-    scratch-restored 1
+    restoring 1 1
     restore root carried idle
+    tell ping
+    still: hear 200
+    resume
+    hear
     done: ask scribble 1 30 5
     ask fill 3 1 400
     {save("restored", "root", "carried", "idle")}
@@ -76,13 +80,16 @@ MAIN = f"""
     {save("after-diskless")}
     stop
 
-    scratch-restored 0
+    restoring 0 0
     restore root carried idle restored
     wrong: ask verify 0 1 100
     wrong: ask verify 1 1 200
     wrong: ask verify 2 1 300
     wrong: ask verify 3 1 400
     wrong: ask verify 4 20 100
+    mapped: sh awk '/^[0-9a-f]+-/ {{ ours = $2 == "rw-p" && $6 ~ /root$/ }} \
+ours && /^Size/ {{ sum += $2 }} END {{ print sum * 1024 }}' /proc/$VMM/smaps
+    held: sh for fd in /proc/$VMM/fd/*; do test $fd -ef root && echo $fd; done; true
     watched: sh grep -c 'VmFlags.* uw' /proc/$VMM/smaps; true
     {save("unknown")}
     stop
@@ -137,6 +144,11 @@ def test_memory_holds_what_changed_and_no_more(seen: Transcript) -> None:
     assert seen.all("wrong") == ["0"] * 5 and seen.number("root") > 24 * MIB
     assert 2 * MIB < seen.number("carried") < 8 * MIB and MIB < seen.number("restored") < 8 * MIB
     assert seen.number("idle") < MIB
+
+
+def test_a_restore_maps_long_runs_and_can_stay_still(seen: Transcript, kind: str) -> None:
+    assert (seen.number("mapped") > 20 * MIB) == (kind != "hashed")
+    assert seen.text("held") == "" and seen.error("still") == "silence"
 
 
 def test_the_kernel_watches_qemus_memory_where_it_can(seen: Transcript, kind: str) -> None:

@@ -53,7 +53,7 @@ static int start_machine(const struct backend *backend, struct machine_config *c
 	}
 	config->size = (struct plan_size){ json_get_int(restore, "guest_memory", 0),
 					   json_get_int(restore, "vcpus", 0) };
-	config->scratch_restored = true;
+	config->scratch_restored = config->stays_still = true;
 	if (snapshot_read_trailer(fd, &newest, err) < 0 ||
 	    backend->restore(config, (const void *)fds.data, fds.length / sizeof fd, machine, err) <
 		    0)

@@ -90,10 +90,11 @@ static int disk(char **args, struct error *err)
 	return MIN(count, 0);
 }
 
-/* 1|0 */
-static int scratch_restored(char **args, struct error *err UNUSED)
+/* SCRATCH_RESTORED STAYS_STILL, each 1 or 0 */
+static int restoring(char **args, struct error *err UNUSED)
 {
 	config.scratch_restored = number(args[0]);
+	config.stays_still = number(args[1]);
 	return 0;
 }
 
@@ -278,7 +279,7 @@ static int obey(char *line, struct error *err)
 		{ "use", use },
 		{ "size", size },
 		{ "disk", disk },
-		{ "scratch-restored", scratch_restored },
+		{ "restoring", restoring },
 		{ "start", start },
 		{ "restore", restore },
 		{ "merge", merge },
