@@ -31,6 +31,7 @@ int portable_dump(struct task *task, const struct node_checkpoints *limits, json
 		  struct error *err)
 {
 	const struct ceilings *ceilings = &task->plan.policy.ceilings;
+	autojson json_object *reply = NULL;
 	struct digest digest;
 	autoclose int tools = tools_make(&digest, err);
 	autoclose int draft = tools < 0 ? tools : files_draft(&task->tree, err);
@@ -43,9 +44,10 @@ int portable_dump(struct task *task, const struct node_checkpoints *limits, json
 	json_set(message, "by", request_peer(task->request));
 	/* All of it has been on the disk, but an archive takes more room for a small file. */
 	json_set_int(message, "limit", (int64_t)MIN(limits->bytes, 2 * ceilings->disk));
-	if (task_ask_shim(task, message, (int[]){ tools, draft }, 2, NULL, err) < 0)
+	if (task_ask_shim(task, message, (int[]){ tools, draft }, 2, &reply, err) < 0)
 		return -err->code;
 	describe_source(task, &digest, step);
+	json_copy(step, reply, "placeholders");
 	return files_add(&task->tree, step, PART_DUMP, draft, err);
 }
 
@@ -78,6 +80,8 @@ int portable_add_to_launch(struct preparation *preparation, struct error *err)
 	json_set_string(json_get(preparation->facts, "digests"), "tools", digest.text);
 	json_set_int(preparation->machine, "portable",
 		     (int64_t)(preparation->fds.length / sizeof(int)));
+	if (json_object_is_type(json_get(step, "placeholders"), json_type_object))
+		json_copy(preparation->machine, step, "placeholders");
 	buf_add(&preparation->fds, (int[]){ take_fd(&tools), take_fd(&dump) }, 2 * sizeof(int));
 	return 0;
 }

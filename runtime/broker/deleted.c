@@ -59,7 +59,7 @@ static int create_nameless(mode_t mode)
 
 void deleted_revive(struct node *node, const struct deleted_status *status, const char *contents)
 {
-	const struct iovec bytes = { (void *)(uintptr_t)contents, status->size };
+	const struct iovec bytes = { (void *)contents, status->size };
 	autoclose int fd = create_nameless(status->mode);
 	struct handle *handle;
 	struct statx file;

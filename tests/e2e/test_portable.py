@@ -260,7 +260,7 @@ def test_daemon_killed_during_a_dump(create: Callable[..., Box]) -> None:
     box = create("dev", script=f"{COUNT} 100")
     token, _ = answer(box.sh(ASK))
     daemon = box.node.daemon_pid()
-    watcher = box.start("echo ready; while grep -q 'TracerPid:.0' /proc/1/status; do usleep 20000; done")
+    watcher = box.start("echo ready; until grep -q 'State:.t' /proc/1/status; do usleep 20000; done")
     read_line(watcher)
     client = box.node.start("checkpoint", "--portable", "dev", "cut")
     finish(watcher).ok()
@@ -319,8 +319,12 @@ def test_python_with_a_database_a_terminal_and_a_watch(home: Node, create: Calla
 
 @slow
 @pytest.mark.plain
-def test_from_qemu_to_the_native_backend_on_kvm(root: Path) -> None:
-    lines = lab.run(f"""
+def test_from_qemu_to_the_native_backend_on_kvm(root: Path, source: tuple[Box, str],
+                                                tmp_path: Path) -> None:
+    (tmp_path / "key").write_text("long enough")
+    source[0].node.ok("checkpoint", "export", "--passphrase-file", tmp_path / "key", "source", "two",
+                      tmp_path / "emulated")
+    *lines, refusal = lab.run(f"""
         set -eu
         export SANDBOXD_HOME=/run/home PATH={shlex.quote(str(BUILD.resolve()))}/bin:$PATH
         visit() {{
@@ -337,7 +341,10 @@ def test_from_qemu_to_the_native_backend_on_kvm(root: Path) -> None:
         sandboxctl setup --backend native >/dev/null
         sandboxctl rollback dev saved
         visit
+        cd {tmp_path}
+        sandboxctl checkpoint import --passphrase-file key --memory 256M emulated other || true
         """).ok().splitlines()
     token = lines[0].split()[0]
     assert lines == [f"{token} 1", "backend: qemu, emulated: false,",
                      f"{token} 2", "backend: native, emulated: false,"]
+    assert "criu: CPU" in refusal

@@ -138,6 +138,19 @@ def test_forks_and_rollbacks_have_the_secrets_of_the_moment(host: LabNode, site:
     host.ok("rm", "-f", "parent", "child", "late")
 
 
+@pytest.mark.slow
+def test_portable_checkpoint_keeps_the_placeholder(host: LabNode, site: Site) -> None:
+    host.ok("create", "--name", "dumped", *API, "debian", env=ENV)
+    box = Box(host, "dumped")
+    use = f'curl -sS -H "Authorization: {placeholder(box)}" https://api.test/'
+    box.sh(use).ok()
+    host.ok("checkpoint", "--portable", "dumped", "used")
+    box.roll_back("used")
+    box.sh(use).ok()
+    assert authorizations(site) == [VALUE, VALUE]
+    host.ok("rm", "-f", "dumped")
+
+
 def test_python_git_and_basic_credentials(agent: Box, site: Site) -> None:
     program = ("import os, ssl, urllib.request as u; c = ssl.create_default_context();"
                "c.verify_flags |= ssl.VERIFY_X509_STRICT;"

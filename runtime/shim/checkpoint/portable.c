@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "common/wire_portable.h"
+#include "runtime/shim/net/http_secret.h"
 #include "runtime/shim/peer.h"
 #include "runtime/shim/process.h"
 #include "runtime/shim/sandbox.h"
@@ -56,7 +57,10 @@ static void conclude(struct error *err)
 	struct outcome outcome;
 
 	if (job.type == WIRE_DUMP) {
-		peer_send_to(job.peer, message_reply(job.id, err));
+		json_object *reply = message_reply(job.id, err);
+
+		json_set(reply, "placeholders", http_secret_placeholders());
+		peer_send_to(job.peer, reply);
 	} else if (err) {
 		error_wrap(err, "cannot restore the portable checkpoint");
 		outcome = outcome_failure(err);
@@ -239,6 +243,7 @@ int portable_note_launch(struct message *launch, struct error *err)
 		return error_set(err, EPROTO, "the launch names a dump that it did not bring");
 	job.tools = take_fd(&launch->fds[first]);
 	job.dump = take_fd(&launch->fds[first + 1]);
+	http_secret_inherit_placeholders(json_get(json_get(launch->body, "machine"), "placeholders"));
 	launched_to_restore = restore_is_due = true;
 	return 0;
 }

@@ -71,7 +71,8 @@ static void note_terminals(struct dump *dump)
 		if (!index)
 			continue;
 
-		autofree char *path = xasprintf("/dev/pts/%ld", strtol(index + strlen(label), NULL, 10));
+		autofree char *path =
+			xasprintf("/dev/pts/%ld", strtol(index + strlen(label), NULL, 10));
 		autofree char *name = stat(path, &status) < 0 ? NULL : outside_name_stream(&status);
 		if (name && !is_noted(dump, name))
 			note_external(dump, "terminal", name);
