@@ -17,7 +17,8 @@
 #define STEP MIB
 
 /* What an archive says of its step. */
-static const char *const kept[] = { "tag", "id", "kind", "created", "machine", "digests", "placeholders" };
+static const char *const kept[] = { "tag",     "id",      "kind",        "created",
+				    "machine", "digests", "placeholders" };
 
 static const char *given(const struct task *task, const char *key)
 {

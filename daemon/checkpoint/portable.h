@@ -1,7 +1,7 @@
 /*
  * Portable checkpoints: a step with no parent, whose one part is a dump that CRIU made in the
- * guest. It is hashed and never read. The step also has the "placeholders" that stood for secrets in the guest. Restoring one is an ordinary launch, on an empty disk. These
- * block.
+ * guest. It is hashed and never read. The step also has the "placeholders" that stood for secrets
+ * in the guest. Restoring one is an ordinary launch, on an empty disk. These block.
  */
 #pragma once
 

@@ -264,7 +264,6 @@ void process_resume_main(uint32_t last)
 	struct process *process = process_main();
 
 	last_id = MAX(last_id, last);
-	process_note_resumed();
 	process->state = PROCESS_RUNNING;
 	open_streams(process);
 }

@@ -124,8 +124,8 @@ def test_rollback_keeps_what_execs_left_and_the_grants_of_the_moment(
     box = create("dev", "-u", "1000", "--workspace", tmp_path / "project", "--publish", str(PORT),
                  "--mount", f"{tmp_path}/kept:/kept:rw", *revoked, script=None)
     resolve = "nslookup -type=a {}.example.com | grep 'Address: 198.19'"
-    address = box.sh(f"mv old new; counter {PORT} /workspace/count 2>>/kept/log & "
-                     + resolve.format("first")).ok()
+    address = box.sh(resolve.format("first")).ok()
+    box.sh(f"mv old new; counter {PORT} /workspace/count 2>>/kept/log &").ok()
     box.sh("trap '' HUP; while sleep 0.3; do echo tick || exit; done &", "-t").ok()
     token, _ = answer(box.sh(ASK))
     [port] = [grant["host_port"] for grant in box.inspect()["grants"] if grant["kind"] == "publish"]
@@ -260,7 +260,7 @@ def test_daemon_killed_during_a_dump(create: Callable[..., Box]) -> None:
     box = create("dev", script=f"{COUNT} 100")
     token, _ = answer(box.sh(ASK))
     daemon = box.node.daemon_pid()
-    watcher = box.start("echo ready; until grep -q 'State:.t' /proc/1/status; do usleep 20000; done")
+    watcher = box.start("echo ready; until grep -q State:.t /proc/1/status; do usleep 20000; done")
     read_line(watcher)
     client = box.node.start("checkpoint", "--portable", "dev", "cut")
     finish(watcher).ok()

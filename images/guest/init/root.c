@@ -85,8 +85,8 @@ static void replace_file(const char *path, const char *text)
 		file_write_all(fd, text, strlen(text));
 }
 
-/* A full disk must not keep a sandbox from starting again. */
-void root_supply_system_files(const char *hostname)
+/* What an engine would have mounted. A full disk must not keep a sandbox from starting again. */
+static void supply_system_files(const char *hostname)
 {
 	autofree char *name = xasprintf("%s\n", hostname);
 	autofree char *hosts = xasprintf(
@@ -130,7 +130,7 @@ int root_enter(const struct request *request, struct wire_created *failure)
 	    chdir(DISK_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
 		return -1;
 	if (request->settings.flags & WIRE_STANDALONE)
-		root_supply_system_files(request->hostname);
+		supply_system_files(request->hostname);
 
 	failure->failed_step = WIRE_STEP_MOUNT;
 	for (; request_next(request, WIRE_TAG_MOUNT, &entry); failure->item = entry.index)

@@ -6,7 +6,5 @@
 /* Moves into a new mount namespace whose root is the image. Returns -1 and sets errno. */
 int root_enter(const struct request *request, struct wire_created *failure);
 
-/* Two of its steps, for a workload that was restored: the sysctls and the host's name; and, from
- * inside the root, what an engine would have mounted in /etc. */
+/* Its first step, for a workload that was restored: the sysctls and the host's name. */
 int root_apply_settings(const struct request *request, struct wire_created *failure);
-void root_supply_system_files(const char *hostname);

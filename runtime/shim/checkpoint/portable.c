@@ -243,7 +243,8 @@ int portable_note_launch(struct message *launch, struct error *err)
 		return error_set(err, EPROTO, "the launch names a dump that it did not bring");
 	job.tools = take_fd(&launch->fds[first]);
 	job.dump = take_fd(&launch->fds[first + 1]);
-	http_secret_inherit_placeholders(json_get(json_get(launch->body, "machine"), "placeholders"));
+	http_secret_inherit_placeholders(
+		json_get(json_get(launch->body, "machine"), "placeholders"));
 	launched_to_restore = restore_is_due = true;
 	return 0;
 }

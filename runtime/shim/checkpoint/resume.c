@@ -101,6 +101,8 @@ static void settle(struct timer *timer UNUSED)
 	sandbox_announce();
 	if (settling.reply)
 		peer_send_to(settling.peer, take(settling.reply));
+	else
+		process_note_resumed();
 }
 
 bool resume_is_launching(void)

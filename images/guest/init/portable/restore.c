@@ -219,7 +219,6 @@ static int bring_up_to_date(const struct restore *restore)
 		if (!strv_contains(restore->had, restore->has[i]) &&
 		    add_mount(((int *)trees.data)[i], restore->has[i]) < 0)
 			return -1;
-	root_supply_system_files(restore->request->hostname);
 	trust_install();
 	return 0;
 }
