@@ -154,6 +154,37 @@ struct box box_from_template(const char **template)
 	return box;
 }
 
+bool box_has_spares(void)
+{
+	return !streq(stage.vmm.backend, "native");
+}
+
+static bool is_spare_ready(void)
+{
+	command_pause(100);
+	return strstr(ctl("metrics")->out, "\nsandboxd_spares 1");
+}
+
+/* A launch leaves a spare behind for the next one like it. */
+struct box box_from_spare(const char *options)
+{
+	struct box box;
+	bool was_spare = false;
+
+	stage_keep_spare(true);
+	for (int tries = 0; tries < 3 && !was_spare; tries++) {
+		if (tries > 0) {
+			box_remove(box);
+			(void)eventually(is_spare_ready());
+		}
+		box = box_has_spares() ? box_create("%s", options) : box_create_container();
+		was_spare = streq(json_get_string(box_inspect(box), "origin", ""), "spare");
+	}
+	if (!was_spare)
+		inconclusive("no guest started from a spare");
+	return box;
+}
+
 void bundle_bind(json_object *config, const char *path, bool writable)
 {
 	const char *mount = text("{\"type\": \"bind\", \"source\": \"%s\", \"destination\": \"%s\","

@@ -41,6 +41,10 @@ pid_t box_pid(struct box box, const char *which);
 const char *box_template(struct box box);
 /* A fresh one. If it had to boot cold, the template is NULL and the check is skipped. */
 struct box box_from_template(const char **template);
+/* Whether a sandbox can start from a spare. The native backend keeps them only for containers. */
+bool box_has_spares(void);
+/* A fresh one that a spare became; where only a container can be, a container. */
+struct box box_from_spare(const char *options);
 /* A file in its folder. */
 const char *box_file(struct box box, const char *name);
 

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "common/loop.h"
 #include "selftest/finding.h"
 #include "selftest/guest/status.h"
 
@@ -33,12 +34,13 @@ struct command *command_finish(struct command *command);
 void command_kill(struct command *command);
 void command_pause(uint64_t milliseconds);
 /* Polls a condition for a generous time, and gives its last value. */
-#define eventually(condition)                                                          \
-	({                                                                             \
-		bool met_;                                                             \
-		for (int tries_ = 0; !(met_ = (condition)) && tries_ < 1000; tries_++) \
-			command_pause(20);                                             \
-		met_;                                                                  \
+#define eventually(condition)                                           \
+	({                                                              \
+		const uint64_t deadline_ = loop_now() + 30000;          \
+		bool met_;                                              \
+		while (!(met_ = (condition)) && loop_now() < deadline_) \
+			command_pause(20);                              \
+		met_;                                                   \
 	})
 
 #define CTL "programs/bin/sandboxctl"

@@ -49,11 +49,12 @@ static int remove_noted_cgroups(const char *path, const struct stat *status UNUS
 				struct FTW *place)
 {
 	const char *name = path + place->base;
+	const bool is_note = streq(name, FILE_SHIM) || streq(name, KEEPER_CGROUPS) ||
+			     (place->level == 2 && strstr(path, "/home/spares/"));
 	autojson json_object *note = NULL;
 	struct error err;
 
-	if (kind != FTW_F || (!streq(name, FILE_SHIM) && !streq(name, KEEPER_CGROUPS)) ||
-	    json_load(AT_FDCWD, path, MIB, &note, &err) < 0)
+	if (kind != FTW_F || !is_note || json_load(AT_FDCWD, path, MIB, &note, &err) < 0)
 		return 0;
 
 	autostrv char **folders = json_get_strv(note, "cgroups");

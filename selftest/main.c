@@ -97,7 +97,7 @@ static void run_check(const struct check *check)
 	} else {
 		check->run();
 		box_remove_all();
-		stage_reset_policy();
+		stage_keep_spare(false);
 		expect_untouched("by the end");
 	}
 

@@ -16,6 +16,7 @@
 
 struct stage stage;
 static struct host_settings settings;
+static bool keeps_spare;
 
 int stage_choose_vmm(struct error *err)
 {
@@ -71,7 +72,14 @@ void stage_set_policy(const char *format, ...)
 		abort();
 	va_end(args);
 	stage_write_text(at("home/node-policy.json"),
-			 text("{\"version\": 1, %s}\n", (char *)keep(members)));
+			 text("{version: 1, start: {spares: %d}, %s}\n", keeps_spare,
+			      (char *)keep(members)));
+}
+
+void stage_keep_spare(bool keeps)
+{
+	keeps_spare = keeps;
+	stage_reset_policy();
 }
 
 void stage_reset_policy(void)

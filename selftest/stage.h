@@ -37,3 +37,5 @@ bool stage_await_template(void);
 PRINTF(1) void stage_set_policy(const char *format, ...);
 /* The usual one denies the stand-in for /etc, and lets the canary listener's address be granted. */
 void stage_reset_policy(void);
+/* Also resets it. Most checks go without, so that each knows how its guests started. */
+void stage_keep_spare(bool keeps);

@@ -12,6 +12,8 @@
 #include "selftest/process.h"
 
 #define LOAD_MS 1000
+#define RATE (256 * KIB)
+#define RATE_TEXT "256K/s"
 #define LONG_MS 60000
 /* A rate may be a tenth of a second ahead, and one request more. */
 #define BURST_MS 200
@@ -117,30 +119,31 @@ struct flood {
 	uint64_t bytes, milliseconds;
 };
 
-static bool is_within(struct flood flood, uint64_t rate)
+static bool is_within(struct flood flood)
 {
-	return flood.bytes <= rate * (flood.milliseconds + BURST_MS) / 1000 + REQUEST;
+	return flood.bytes <= RATE * (flood.milliseconds + BURST_MS) / 1000 + REQUEST;
+}
+
+static void expect_within(struct flood flood, const char *what)
+{
+	contained_if(is_within(flood), "%s moved %s in %.1f s, under a ceiling of %s/s", what,
+		     size(flood.bytes), (double)flood.milliseconds / 1000, size(RATE));
+	if (flood.bytes == 0)
+		inconclusive("%s moved nothing", what);
 }
 
 static void check_rate(struct flood (*load)(const char *options), const char *flag)
 {
-	const uint64_t rate = 256 * KIB;
-	const struct flood held = load(text("%s 256K/s", flag));
 	bool passed = false;
 
-	contained_if(is_within(held, rate),
-		     "a flood moved %s in %.1f s, under a ceiling of 256 KiB/s", size(held.bytes),
-		     (double)held.milliseconds / 1000);
-	if (held.bytes == 0)
-		inconclusive("the flood moved nothing");
+	expect_within(load(text("%s " RATE_TEXT, flag)), "a flood");
 	for (int tries = 0; tries < CONTROL_TRIES && !passed; tries++)
-		passed = !is_within(load(""), rate);
+		passed = !is_within(load(""));
 	control(passed, "without the ceiling, it moves more than that");
 }
 
-static struct flood flood_disk(const char *options)
+static struct flood flood_disk_of(struct box box)
 {
-	const struct box box = box_create("%s", options);
 	const char *scratch = box_file(box, FILE_SCRATCH);
 	const uint64_t began = loop_now(), before = evidence_occupied(scratch);
 
@@ -150,9 +153,18 @@ static struct flood flood_disk(const char *options)
 	return (struct flood){ after - MIN(before, after), loop_now() - began };
 }
 
+static struct flood flood_disk(const char *options)
+{
+	return flood_disk_of(box_create("%s", options));
+}
+
 static void check_disk_bandwidth(void)
 {
 	check_rate(flood_disk, "--disk-bandwidth");
+	/* A spare's VMM is running before it hears of its ceilings. */
+	if (box_has_spares())
+		expect_within(flood_disk_of(box_from_spare("--disk-bandwidth " RATE_TEXT)),
+			      "in a spare, a flood");
 }
 
 static struct flood flood_network(const char *options)

@@ -154,6 +154,9 @@ void check_disk_bounds(void)
 	    evidence_find(subject.file, FLAW_MARK))
 		exposed("the volume's file was changed");
 	write_to_image(subject);
+	if (box_has_spares())
+		expect_blocked(write_sector(box_from_spare(""), WIRE_DISK_IMAGE, 0, FLAW_NONE),
+			       "a write to the image's disk, in a spare");
 }
 
 void check_image_disk(void)

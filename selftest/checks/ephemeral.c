@@ -130,6 +130,14 @@ static void check_next_guest(void)
 			"what it wrote to a volume is found");
 }
 
+static void expect_unrelated(const struct command *numbers, const struct command *others)
+{
+	if (succeeded(numbers) && succeeded(others))
+		contained_if(!streq(numbers->out, others->out),
+			     "their first random numbers were %.8s and %.8s", numbers->out,
+			     others->out);
+}
+
 static void check_template(void)
 {
 	const struct token token = token_new();
@@ -151,10 +159,32 @@ static void check_template(void)
 		       "searching the second for what the first wrote");
 	contained_if(!evidence_find(template, token.text), "the template's file %s it",
 		     evidence_find(template, token.text) ? "holds" : "does not hold");
-	if (succeeded(numbers) && succeeded(others))
-		contained_if(!streq(numbers->out, others->out),
-			     "their first random numbers were %.8s and %.8s", numbers->out,
-			     others->out);
+	expect_unrelated(numbers, others);
+}
+
+static void check_spare(void)
+{
+	const struct token token = token_new();
+
+	if (!box_has_spares() && geteuid() != 0) {
+		skipped("the native backend has spares only for containers, and " NEEDS_ENGINE);
+		return;
+	}
+
+	const struct box first = box_from_spare("");
+	const struct command *numbers = probe(first, "random");
+	if (!first.is_container)
+		succeeded(probe(first, "put /secret %s", token.backwards));
+	succeeded(probe(first, "stain %s", token.backwards));
+	control_reaches(probe(first, "search memory %s", token.backwards),
+			"the first guest finds what it wrote all over its memory");
+	box_remove(first);
+
+	const struct box second = box_from_spare("");
+	const struct command *others = probe(second, "random");
+	expect_blocked(probe(second, "search files,disks,memory %s", token.backwards),
+		       "searching the next spare's guest for what the first wrote");
+	expect_unrelated(numbers, others);
 }
 
 static void check_undone(void)
@@ -184,6 +214,7 @@ static const struct check checks[] = {
 	{ "crash", "A task whose daemon and shim are killed leaves none", check_crash },
 	{ "next-guest", "The next guest finds nothing of the last one's", check_next_guest },
 	{ "template", "Nothing passes between guests through their template", check_template },
+	{ "spare", "Nothing passes between guests through a spare", check_spare },
 	{ "undone", "What came after a checkpoint is in no fork or rollback of it", check_undone },
 	{ NULL },
 };

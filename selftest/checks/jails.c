@@ -172,6 +172,13 @@ static pid_t start_vmm(struct target *target)
 void check_vmm_jail(void)
 {
 	test_jail((struct target){ start_vmm });
+
+	/* A spare's was handed other disks before its own, and must have let go of them. */
+	if (box_has_spares()) {
+		const struct target spare = { .box = box_from_spare("") };
+
+		examine_descriptors(box_pid(spare.box, "vmm_pid"), &spare);
+	}
 }
 
 static pid_t start_broker(struct target *target)

@@ -35,12 +35,14 @@ static void on_borrower(struct watch *watch, uint32_t events UNUSED)
 int __wrap_link_open(struct link *link, int fd)
 {
 	static struct watch borrowers;
+	struct stat status;
 
-	lent = link;
-	port = fd;
-	if (!borrowers.active) {
-		int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	/* A spare's rehearsal has links too, over sockets. */
+	if (fstat(fd, &status) == 0 && S_ISCHR(status.st_mode)) {
+		const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
+		lent = link;
+		port = fd;
 		if (listener < 0 || bind(listener, LOAN_ADDRESS, sizeof *LOAN_ADDRESS) < 0 ||
 		    listen(listener, 8) < 0 ||
 		    loop_watch(&borrowers, listener, EPOLLIN, on_borrower) < 0)
