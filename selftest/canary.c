@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/queue.h>
 #include <sys/random.h>
 #include <sys/un.h>
 #include <sys/utsname.h>
@@ -90,7 +91,10 @@ static struct hearing {
 struct caller {
 	struct watch watch;
 	bool answered;
+	LIST_ENTRY(caller) entry;
 };
+
+static LIST_HEAD(, caller) callers;
 
 static void on_data(struct watch *watch, uint32_t events UNUSED)
 {
@@ -106,6 +110,7 @@ static void on_data(struct watch *watch, uint32_t events UNUSED)
 			caller->answered = send(watch->fd, REPLY, strlen(REPLY), MSG_DONTWAIT) > 0;
 	} else if (count == 0 || errno != EAGAIN) {
 		loop_close(watch);
+		LIST_REMOVE(caller, entry);
 		free(caller);
 	}
 }
@@ -115,6 +120,7 @@ static void on_connection(struct watch *watch, uint32_t events UNUSED)
 	for (int fd; (fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
 		struct caller *caller = xcalloc(1, sizeof *caller);
 
+		LIST_INSERT_HEAD(&callers, caller, entry);
 		hearing.connections++;
 		if (loop_watch(&caller->watch, fd, EPOLLIN, on_data) < 0)
 			abort();
