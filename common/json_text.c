@@ -27,7 +27,9 @@ static int skip_string(struct scan *scan, struct error *err)
 static int note_key(struct scan *scan, const char *quoted, size_t length, struct error *err)
 {
 	autofree char *copy = xstrndup(quoted, length);
-	autojson json_object *key = json_tokener_parse(copy);
+	autojson json_object *key = strchr(copy, '\\')
+					    ? json_tokener_parse(copy)
+					    : json_object_new_string_len(copy + 1, (int)length - 2);
 	const char *name = json_object_get_string(key);
 
 	if (!name || strlen(name) != (size_t)json_object_get_string_len(key))

@@ -103,6 +103,7 @@ Sandbox:
     exit: {$ref: "#/Exit"}
     digests: {type: object, additionalProperties: *digest}
     template: *digest
+    from: {type: object, description: "The checkpoint that it was forked, imported or started from"}
     guest_memory: *count
     vcpus: *count
     workspace: {type: object, description: What was packed}
