@@ -194,6 +194,7 @@ static void shrink_ceiling(const struct suggestion *s, size_t index, struct ceil
 	const struct ceiling *ceiling = ceiling_find(room->ceiling);
 	uint64_t *amount = ceiling_slot(ceiling, ceilings);
 	uint64_t wanted = MAX(s->use[index].most * room->percent / 100, room->least);
+	struct error err;
 
 	/* A run that is still going, or that left no figure, may have needed all that it had. */
 	if (s->use[index].runs < s->launches) {
@@ -202,7 +203,10 @@ static void shrink_ceiling(const struct suggestion *s, size_t index, struct ceil
 		return;
 	}
 	wanted = roundup(wanted, room->step);
-	*amount = *amount ? MIN(*amount, wanted) : wanted;
+	wanted = *amount ? MIN(*amount, wanted) : wanted;
+	/* A damaged record can give an amount that no policy may hold. */
+	if (ceiling->quantity->parse(ceiling->quantity->format(wanted).text, amount, &err) < 0)
+		strv_addf(notes, "%s is left out: %s", ceiling->name, err.message);
 }
 
 static void add_mount(const struct place *place, struct launch_policy *policy, char ***notes)
