@@ -80,7 +80,8 @@ def test_refusals_name_the_reason_and_leave_nothing(container: bundles.Container
             ("inventory.img", b"\x16\x31\x31\x58\x08\x02", "not a checkpoint of sandbox-runtime's"),
             ("inventory.img", inventory[:-20], "inventory.img is damaged"),
             ("inventory.img", inventory.replace(b"no terminal", b"a terminal"), "is damaged"),
-            ("inventory.img", json.dumps({**json.loads(inventory), "version": 2}).encode(), "later"),
+            ("inventory.img", json.dumps({**json.loads(inventory), "version": 2}).encode(),
+             "later release"),
             (memory.name, None, "memory is missing"),
             (memory.name, memory.read_bytes()[:MIB], "memory is damaged"),
             (memory.name, memory.read_bytes().replace(b"Linux", b"Minix", 1), "memory is damaged")]:
@@ -90,7 +91,8 @@ def test_refusals_name_the_reason_and_leave_nothing(container: bundles.Container
             (copy / name).write_bytes(contents)
         restore(container, copy).refused(words, status=1)
         shutil.rmtree(copy)
-    for key, value, words in [("root", "verified", "a live root"), ("network", "none", "no network")]:
+    for key, value, words in [("root", "verified", "a live root"),
+                              ("network", "none", "no network")]:
         container.config["annotations"] = {f"dev.sandboxd.{key}": value}
         restore(container, saved).refused(words, status=1)
     del container.config["annotations"]

@@ -202,7 +202,8 @@ def test_host_without_criu_is_told_the_fix(node: Node) -> None:
 @slow
 def test_failed_rollback_brings_the_sandbox_back(create: Callable[..., Box],
                                                  tmp_path: Path) -> None:
-    box = create("dev", "--mount", f"{tmp_path}:/shared:rw", script=f"exec counter {PORT} /shared/f")
+    box = create("dev", "--mount", f"{tmp_path}:/shared:rw",
+                 script=f"exec counter {PORT} /shared/f")
     token, _ = answer(box.sh(ASK))
     checkpoint(box, "one")
     box.sh(f"{ASK}; touch /after").ok()
@@ -221,7 +222,8 @@ def test_both_kinds_follow_each_other(create: Callable[..., Box]) -> None:
     box = create("dev", script=None)
     box.sh(f"counter {PORT} /count &").ok()
     token, _ = answer(box.sh(ASK))
-    for count, flags in enumerate([["--portable"], [], ["--portable"], []], 2):
+    for count in range(2, 6):
+        flags = [] if count % 2 else ["--portable"]
         box.node.ok("checkpoint", *flags, "dev", f"at-{count}")
         box.sh(f"{ASK}; sleep 600 &").ok()
         box.node.ok("rollback", "dev", f"at-{count}")
@@ -322,8 +324,8 @@ def test_python_with_a_database_a_terminal_and_a_watch(home: Node, create: Calla
 def test_from_qemu_to_the_native_backend_on_kvm(root: Path, source: tuple[Box, str],
                                                 tmp_path: Path) -> None:
     (tmp_path / "key").write_text("long enough")
-    source[0].node.ok("checkpoint", "export", "--passphrase-file", tmp_path / "key", "source", "two",
-                      tmp_path / "emulated")
+    source[0].node.ok("checkpoint", "export", "--passphrase-file", tmp_path / "key",
+                      "source", "two", tmp_path / "emulated")
     *lines, refusal = lab.run(f"""
         set -eu
         export SANDBOXD_HOME=/run/home PATH={shlex.quote(str(BUILD.resolve()))}/bin:$PATH
