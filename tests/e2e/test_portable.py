@@ -349,4 +349,4 @@ def test_from_qemu_to_the_native_backend_on_kvm(root: Path, source: tuple[Box, s
     token = lines[0].split()[0]
     assert lines == [f"{token} 1", "backend: qemu, emulated: false,",
                      f"{token} 2", "backend: native, emulated: false,"]
-    assert "criu: CPU" in refusal
+    assert "cannot restore" in refusal and "criu: cpu:" in refusal
