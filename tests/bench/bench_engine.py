@@ -13,6 +13,7 @@ from engines import DEBIAN, IDLE, IMAGE, SNIPPETS, Containerd, debian_archive, n
 from harness import MIB, Process, Word, finish, read_line
 from measure import Bench
 from rig import Rig
+from starting import await_maker, await_spares, set_policy
 
 VERIFIED = "--annotation=dev.sandboxd.root=verified"
 IN_POD = "--annotation=io.kubernetes.cri.container-type=container"
@@ -68,8 +69,20 @@ def measure(bench: Bench, rig: Rig, stack: ExitStack) -> None:
         return "{:.2f}x runc: {:.0f} ms, runc {:.0f} ms, runsc {:.0f} ms".format(
             figures[0] / figures[1], *(1000 * figure for figure in figures))
 
+    run(ours)
+    await_maker(rig)
     runs = bench.interleave(*(partial(run, binary) for binary in binaries))
     print(f"{'ctr run':24} {beside_peers(runs)}", flush=True)
+    set_policy(rig, spares=1)
+    run(ours)
+
+    def once_ready(binary: str) -> float:
+        await_spares(rig)
+        return run(binary)
+
+    runs = bench.interleave(*(partial(once_ready, binary) for binary in binaries))
+    print(f"{'ctr run, with a spare':24} {beside_peers(runs)}", flush=True)
+    set_policy(rig, spares=0)
     execs = bench.interleave(*(exec_in(idler(binary, IMAGE), "true") for binary in binaries))
     bench.report("ctr exec", beside_peers(execs), "at most 2x", execs[0] <= 2 * execs[1])
 
