@@ -32,8 +32,7 @@ struct launch {
 
 static void destroy(struct launch *launch)
 {
-	autoclose int unused_spare UNUSED = spare_release(&launch->spare);
-
+	spare_abandon(&launch->spare);
 	prepare_free(&launch->preparation);
 	json_object_put(launch->secrets);
 	free(launch);

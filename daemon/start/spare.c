@@ -336,6 +336,15 @@ int spare_release(struct spare **claimed)
 	return socket;
 }
 
+void spare_abandon(struct spare **claimed)
+{
+	if (!*claimed)
+		return;
+	/* Closing would not do, since the ledger may still have a copy. */
+	shutdown((*claimed)->socket, SHUT_RDWR);
+	let_go(take(*claimed));
+}
+
 bool spare_adopt(struct spare **spare, int handover)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = spare_release(spare) };

@@ -11,6 +11,8 @@ struct spare *spare_claim(struct spare_kind kind);
 const char *spare_id(const struct spare *spare);
 /* Gives the connection on which it awaits "adopt", or -1 if it is gone. Closing that ends it. */
 int spare_release(struct spare **claimed);
+/* Its launch has failed, and it ends too: its id is used up. */
+void spare_abandon(struct spare **claimed);
 /* Makes it the shim for this connection, unless it is gone. */
 bool spare_adopt(struct spare **spare, int handover);
 

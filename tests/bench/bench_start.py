@@ -66,8 +66,8 @@ def measure_runtimes(bench: Bench, folder: Path, stack: ExitStack) -> None:
                          "--platform=ptrace", "--network=none", "--root", folder / "runsc"]
     runc: list[Word] = ["runc", "--root", folder / "runc"]
     # With no network, runsc keeps an empty namespace mounted.
-    stack.callback(subprocess.run, ["umount", "--quiet", folder / "runsc/null-netns"],
-                   stderr=subprocess.DEVNULL)
+    stack.callback(lambda: subprocess.run(["umount", folder / "runsc/null-netns"],
+                                          stderr=subprocess.DEVNULL))
 
     def run(runtime: list[Word]) -> float:
         return timed(bench, *runtime, "run", "--bundle", bundle, new_id())

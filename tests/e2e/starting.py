@@ -54,4 +54,4 @@ def prime(node: Node, *flags: Word, image: str = "busybox") -> None:
 
 
 def await_spares(node: Node, count: int = 1) -> None:
-    wait_for(lambda: ledger(node)["spares"] >= count, "a spare")
+    wait_for(lambda: int(ledger(node)["spares"]) >= count, "a spare")

@@ -1,4 +1,4 @@
-"""Spare VMs: one serves one sandbox, is held to its ceilings, and gives way or goes when it should."""
+"""Spare VMs: each serves one sandbox, under its ceilings, and gives way or goes when it should."""
 
 import os
 import signal
@@ -122,7 +122,7 @@ def test_a_spare_that_is_not_used_goes(ready: Node) -> None:
     assert probe(ready, *SMALL) == "spare"
     await_spares(ready)
     wait_for(lambda: list(ready.processes().values()) == ["sandboxd"], "the spare to go")
-    wait_for(lambda: ledger(ready)["lent"] == 0, "its memory")
+    wait_for(lambda: not ledger(ready)["lent"], "its memory")
     assert [path.name for path in ready.home.glob("spares/*")] == ["props"]
 
 
@@ -159,7 +159,6 @@ def test_a_spare_that_no_longer_suits_is_not_used(ready: Node) -> None:
 
 
 @needs_qemu
-@pytest.mark.slow
 def test_a_refused_launch_ends_its_spare(ready: Node) -> None:
     id, pids = spare_of(ready)
     ready.ctl("run", *SMALL, "--workspace", "/usr/share", "busybox", "true").refused("system")
@@ -201,8 +200,8 @@ def test_a_spare_joins_the_containers_cgroup_and_the_engines_mounts(container: C
     container.config["root"]["path"] = "mounted"
     (container.bundle / "mounted").mkdir()
     container.launch("state").communicate()
-    creator = node.spawn("unshare", "--mount", "sh", "-ec", 'mount --bind rootfs mounted; "$@"', "-",
-                         container.program, "--root", container.states, "run", "--detach",
+    creator = node.spawn("unshare", "--mount", "sh", "-ec", 'mount --bind rootfs mounted; "$@"',
+                         "-", container.program, "--root", container.states, "run", "--detach",
                          container.id, cwd=container.bundle)
     assert creator.wait() == 0
     try:

@@ -169,8 +169,9 @@ def test_templates_can_be_turned_off(primed: Node) -> None:
 @pytest.mark.slow
 def test_a_record_cannot_lead_to_the_template_of_another_machine(primed: Node) -> None:
     prime(primed, *OTHER)
-    small, other = sorted(primed.home.glob("templates/*.json"),
-                          key=lambda path: json.loads(path.read_text())["key"]["guest_memory"])
+    small, other = sorted(
+        primed.home.glob("templates/*.json"),
+        key=lambda path: int(json.loads(path.read_bytes())["key"]["guest_memory"]))
     small.write_text(other.read_text())
     assert probe(primed, *SMALL) == "cold"
     await_maker(primed)
@@ -213,7 +214,8 @@ def test_a_daemon_that_dies_takes_the_maker_with_it(primed: Node) -> None:
 def test_shutdown_gives_up_a_template_and_leaves_nothing(primed: Node) -> None:
     with primed.start("run", "--memory", "176M", "busybox", "true") as task:
         wait_for(lambda: "sandbox-host" in primed.processes().values(), "the maker")
-        wait_for(lambda: os.geteuid() != 0 or bool(find_cgroups({maker_cgroup(primed)})), "a cgroup")
+        wait_for(lambda: os.geteuid() != 0 or bool(find_cgroups({maker_cgroup(primed)})),
+                 "a cgroup")
         primed.ok("shutdown")
         assert "sandbox-host" not in primed.processes().values()
         assert not find_cgroups({maker_cgroup(primed)})
