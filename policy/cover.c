@@ -236,17 +236,33 @@ static void move(struct grant *to, const struct grant *from)
 	*to = *from;
 }
 
+/* For the proof: where the grant that follows `any` is, once `i` has been reached. */
+#define AT(i) (any < (i) ? any : any + 1)
+/* clang-format off */
+#define KEPT(member) (any != i ==> grants[AT(i)].member == \old(grants[AT(i)].member))
+/* clang-format on */
+
+/*@ requires 0 <= i < SIZE_MAX;
+    assigns grants[i];
+    ensures shifts: alike{Here, Old}(grants + i, grants + i + 1);
+    ensures KEPT(kind); ensures KEPT(name); ensures KEPT(target); ensures KEPT(writable);
+    ensures KEPT(port); ensures KEPT(host_port); ensures KEPT(lifetime_ms);
+    ensures KEPT(expires_at_ms); ensures KEPT(destinations); ensures KEPT(destination_count); */
+static void close_gap(struct grant *grants, size_t i)
+{
+	move(&grants[i], &grants[i + 1]);
+}
+
 void cover_remove(struct grant_set *held, size_t index)
 {
 	struct grant *grants = held->grants;
 	size_t last = held->count - 1;
 
 	/*@ loop invariant index <= i <= last;
-	    loop invariant i <= any + 1 <= last ==>
-		alike{Here, Pre}(grants + any + 1, grants + any + 1);
-	    loop invariant index <= any < i ==> alike{Here, Pre}(grants + any, grants + any + 1);
+	    loop invariant index <= any < last ==>
+		alike{Here, Pre}(grants + AT(i), grants + any + 1);
 	    loop assigns i, grants[index .. last]; */
 	for (size_t i = index; i < last; i++)
-		move(&grants[i], &grants[i + 1]);
+		close_gap(grants, i);
 	held->count = last;
 }
