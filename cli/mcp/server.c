@@ -153,12 +153,11 @@ static void hear_client(struct server *server)
 					    input->length - server->scanned));) {
 		const size_t length = end - input->data;
 
-		if (!server->skipping && strspn(input->data, " \t\r\n") < length)
+		if (!server->skipping && strspn(input->data, " \t\r") < length)
 			take_line(server, input->data, length);
 		buf_drop(input, length + 1);
 		server->scanned = 0;
 		server->skipping = false;
-		buf_text(input);
 	}
 	if (!server->skipping && input->length > LINE_LIMIT) {
 		respond(server, protocol_error(NULL, PROTOCOL_BAD_REQUEST,

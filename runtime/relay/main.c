@@ -170,6 +170,17 @@ static int relay(void)
 	return EXIT_SUCCESS;
 }
 
+/* Only the child returns, as pid 1 of a namespace. The parent passes its status on. */
+static int confine(uid_t uid, struct error *err)
+{
+	autoclose int pidfd = -1;
+	const pid_t pid = jail_fork(&pidfd, err);
+
+	if (pid > 0)
+		_exit(spawn_wait(pid));
+	return pid ?: jail_enter(&(struct jail){ .uid = uid, .syscalls = relay_syscalls }, err);
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t uid;
@@ -179,8 +190,7 @@ int main(int argc, char **argv)
 	if (argc != 4 || !units_parse_uint(argv[1], INT32_MAX, &uid) ||
 	    !units_parse_uint(argv[3], GIB, &limit)) {
 		error_set(&err, EINVAL, "this program is started by sandboxd");
-	} else if (jail_enter(&(struct jail){ .uid = uid, .syscalls = relay_syscalls }, &err) ==
-		   0) {
+	} else if (confine((uid_t)uid, &err) == 0) {
 		as_base64 = streq(argv[2], "base64");
 		_exit(relay());
 	}

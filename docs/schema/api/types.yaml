@@ -82,6 +82,7 @@ Exit:
     memory_peak: *count
     disk_used: *count
     workspace_untouched: *flag
+    history: {type: object, description: "As in its stats, and only until the exit is on record"}
     origin: &origin {enum: [cold, template, spare, checkpoint], description: What the sandbox started from}
     timings: &timings {type: object, additionalProperties: *count, description: "When each step ended, in monotonic microseconds"}
 Sandbox:
