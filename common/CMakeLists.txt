@@ -7,6 +7,6 @@ set(COMMON_PORTABLE_SOURCES ${portable} PARENT_SCOPE)
 sandboxd_library(common
   SOURCES ${portable} cgroup.c cgroup_usage.c channel.c client.c filter.c handover.c helper.c home.c
     host.c job.c json.c json_check.c json_error.c landlock.c moment.c options.c pace.c
-    session.c snapshot.c spawn.c spool.c terminal.c timings.c units.c x86.c
+    scratch.c session.c snapshot.c spawn.c spool.c terminal.c timings.c units.c x86.c
     base64.c json_text.c
   LINK PkgConfig::JSONC PkgConfig::SECCOMP)

@@ -292,7 +292,7 @@ int snapshot_read_piece(const struct snapshot_chain *chain, const struct snapsho
 int snapshot_read_pages(const struct snapshot_chain *chain, size_t oldest, snapshot_sink *sink,
 			void *context, struct error *err)
 {
-	autofree uint8_t *taken = xcalloc(1, chain->trailers->shape.memory / SNAPSHOT_PAGE / 8 + 1);
+	autofree uint8_t *taken = snapshot_new_bitmap(chain->trailers);
 	autobuf struct buf list = { 0 };
 
 	if (snapshot_list_pieces(chain, oldest, taken, &list, err) < 0)

@@ -66,6 +66,12 @@ static inline bool snapshot_is_root(const struct snapshot_trailer *trailer)
 	return snapshot_is_none(trailer->parent);
 }
 
+/* A bit for each page, in whole words, and none set. */
+static inline uint8_t *snapshot_new_bitmap(const struct snapshot_trailer *trailer)
+{
+	return xcalloc(trailer->shape.memory / SNAPSHOT_PAGE / 64 + 1, sizeof(uint64_t));
+}
+
 /*
  * In a bitmap of `total` pages, which fills whole words: moves `first` to the next bit that is set,
  * or else to the end, and gives the number that are set from there on.

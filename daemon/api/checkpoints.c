@@ -132,23 +132,39 @@ void api_remove_checkpoint(struct request *request)
 
 static int prepare_rollback(struct task *task, struct error *err)
 {
+	autojson json_object *reply = NULL;
+	struct error unknown;
+
 	if (tree_find_tag(&task->tree, step_get(task->request->body, "tag"), &task->step, err) < 0)
 		return -err->code;
 	if (step_is_portable(task->step))
 		return relaunch_check(task, err);
-	if (restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings, &task->result,
-			    err) < 0)
+	task_ask_shim(task, task_message(task, "checkpoint_base"), NULL, 0, &reply, &unknown);
+	if (restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings,
+			    step_get(reply, "base"), &task->result, err) < 0)
 		return -err->code;
 	task_record(task, "rollback");
 	return 0;
 }
 
-static int roll_back(struct task *task, struct error *err)
+static int send_rollback(struct task *task, struct error *err)
 {
 	json_object *message = message_new("rollback");
 
 	json_set(message, "restore", take(task->result));
 	return task_ask_shim(task, message, NULL, 0, NULL, err);
+}
+
+static int roll_back(struct task *task, struct error *err)
+{
+	int result = send_rollback(task, err);
+
+	if (result != -EBUSY)
+		return result;
+	/* The shim could not patch the disk, and has changed nothing. */
+	return restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings, "",
+			       &task->result, err)
+		       ?: send_rollback(task, err);
 }
 
 static void answer_rollback(struct task *task, struct sandbox *sandbox, const struct error *err)

@@ -1,13 +1,15 @@
 #include "daemon/checkpoint/restore.h"
 
 #include "common/host.h"
-#include "common/snapshot.h"
+#include "common/scratch.h"
 #include "common/units.h"
 #include "common/x86.h"
 #include "daemon/checkpoint/files.h"
 #include "daemon/checkpoint/portable.h"
 #include "daemon/daemon.h"
 
+/* A smaller disk is as quickly built anew. */
+#define LEAST_PATCHED (8 * MIB)
 #define MOVE_HINT "a checkpoint that can move is made with: sandboxctl checkpoint --portable"
 
 static int check_host(json_object *machine, struct error *err)
@@ -56,30 +58,6 @@ int restore_check(json_object *step, const struct ceilings *ceilings, struct err
 	return error_hint(err, "raise it again with: sandboxctl update --memory");
 }
 
-static bool is_zero(const char *block)
-{
-	return block[0] == 0 && memcmp(block, block + 1, SNAPSHOT_PAGE - 1) == 0;
-}
-
-/* Zeros stay holes. */
-static int write_blocks(void *context, uint64_t first, uint64_t count, const void *blocks,
-			struct error *err)
-{
-	const int fd = *(const int *)context;
-	const char *bytes = blocks;
-
-	for (uint64_t start = 0, end; start < count; start = end + 1) {
-		for (end = start; end < count && !is_zero(bytes + end * SNAPSHOT_PAGE);)
-			end++;
-		if (end > start &&
-		    (lseek(fd, (off_t)((first + start) * SNAPSHOT_PAGE), SEEK_SET) < 0 ||
-		     file_write_all(fd, bytes + start * SNAPSHOT_PAGE,
-				    (end - start) * SNAPSHOT_PAGE) < 0))
-			return error_sys(err, "cannot write the scratch disk");
-	}
-	return 0;
-}
-
 static int build_disk(const struct tree *tree, json_object *steps, uint64_t ceiling,
 		      struct error *err)
 {
@@ -103,9 +81,7 @@ static int build_disk(const struct tree *tree, json_object *steps, uint64_t ceil
 	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
 		return error_sys(err, "cannot create %s", path);
-	if (snapshot_read_pages(&chain, 0, write_blocks, &fd, err) < 0)
-		return -err->code;
-	return fdatasync(fd) < 0 ? error_sys(err, "cannot write %s", path) : 0;
+	return scratch_write(&chain, fd, err);
 }
 
 /* The shim opens them again, since a chain may have more files than a message can carry. */
@@ -118,8 +94,51 @@ static json_object *check_file(const struct tree *tree, json_object *step, const
 	return fd < 0 ? NULL : json_object_new_string(path);
 }
 
+static uint64_t disk_size(json_object *step)
+{
+	return json_get_int(json_get(json_get(step, "files"), PART_DISK), "size", 0);
+}
+
+/* Gives NULL where a patch is of no use, or a file is bad: building the disk will say which. */
+static json_object *plan_patch(const struct tree *tree, json_object *chain, const char *base)
+{
+	autojson json_object *other = tree_chain(tree, tree_find(tree, "id", base));
+	autojson json_object *patch = json_object_new_object();
+	CLEANUP(file_close_all) struct buf fds = { 0 };
+	json_object *disk = json_set_array(patch, "disk"), *left = json_set_array(patch, "left"),
+		    *name;
+	size_t common = 0;
+	uint64_t size = 0;
+	struct error ignored;
+
+	while (common < json_length(chain) &&
+	       json_object_array_get_idx(chain, common) == json_object_array_get_idx(other, common))
+		common++;
+	if (common == 0 || files_open_chain(tree, chain, PART_DISK, &fds, &ignored) < 0)
+		return NULL;
+
+	const size_t root = json_length(chain) - fds.length / sizeof(int);
+	for (size_t i = root; i < json_length(chain); i++) {
+		autofree char *path = files_path(json_object_array_get_idx(chain, i), PART_DISK);
+
+		json_object_array_add(disk, json_object_new_string(path));
+		size += disk_size(json_object_array_get_idx(chain, i));
+	}
+	if (root >= common || size < LEAST_PATCHED)
+		return NULL;
+	for (size_t i = common; i < json_length(other); i++) {
+		if (!(name = check_file(tree, json_object_array_get_idx(other, i), PART_DISK,
+					&ignored)))
+			return NULL;
+		json_object_array_add(left, name);
+	}
+	json_set_string(patch, "base", base);
+	json_set_int(patch, "shared", (int64_t)(common - root));
+	return take(patch);
+}
+
 int restore_prepare(const struct tree *tree, json_object *step, const struct ceilings *ceilings,
-		    json_object **restore, struct error *err)
+		    const char *base, json_object **restore, struct error *err)
 {
 	autojson json_object *chain = tree_chain(tree, step);
 	autojson json_object *made = json_object_new_object();
@@ -135,8 +154,10 @@ int restore_prepare(const struct tree *tree, json_object *step, const struct cei
 	if (!(name = check_file(tree, step, PART_STATE, err)))
 		return -err->code;
 	json_set(made, "state", name);
+	json_set(made, "patch", *base ? plan_patch(tree, chain, base) : NULL);
 	/* An engine's container with a live root has no disk. */
-	if (json_get_int(json_get(json_get(step, "files"), PART_DISK), "size", 1) > 0)
+	if (!json_get(made, "patch") &&
+	    json_get_int(json_get(json_get(step, "files"), PART_DISK), "size", 1) > 0)
 		json_set_string(made, "scratch", FILE_NEW_SCRATCH);
 	json_set_int(made, "guest_memory",
 		     json_get_int(json_get(step, "machine"), "guest_memory", 0));
@@ -166,7 +187,7 @@ int restore_for_launch(const char *id, const char *folder, const struct ceilings
 	json_copy(from, step, "digest");
 	if (step_is_portable(step))
 		return 0;
-	if (restore_prepare(&tree, step, ceilings, restore, err) < 0)
+	if (restore_prepare(&tree, step, ceilings, "", restore, err) < 0)
 		return -err->code;
 	json_copy(facts, *restore, "guest_memory");
 	json_copy(facts, *restore, "vcpus");

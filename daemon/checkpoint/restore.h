@@ -10,9 +10,12 @@
 
 /* Refuses one that this host cannot run, or that does not fit within the ceilings. */
 int restore_check(json_object *step, const struct ceilings *ceilings, struct error *err);
-/* The same; then checks every byte that it needs, builds its disk, and gives a "restore" object. */
+/*
+ * The same; then checks every byte that it needs, builds its disk, and gives a "restore" object.
+ * `base` is "", or the id of the step that a running guest went on from, whose disk may be patched.
+ */
 int restore_prepare(const struct tree *tree, json_object *step, const struct ceilings *ceilings,
-		    json_object **restore, struct error *err);
+		    const char *base, json_object **restore, struct error *err);
 /*
  * For a launch. The facts' "from" names the checkpoint by "tag" or by "id". It is completed, and
  * the other facts become those of the checkpoint's guest. A portable one gives no `restore`.

@@ -6,6 +6,7 @@
 #include "common/channel.h"
 #include "common/handover.h"
 #include "common/host.h"
+#include "common/scratch.h"
 #include "common/timings.h"
 #include "common/units.h"
 #include "daemon/checkpoint/folder.h"
@@ -266,6 +267,17 @@ static int open_checkpoint(struct preparation *preparation, struct error *err)
 	return 0;
 }
 
+/* A rollback may have been cut short. */
+static int open_kept_scratch(const struct preparation *preparation, const char *path,
+			     struct error *err)
+{
+	autofree char *parent = path_of_disk(preparation, "");
+	autoclose int disk = disk_open(path, DISK_PATIENCE_MS, err);
+	autoclose int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return disk < 0 ? disk : scratch_finish_patch(folder, disk, err) ?: take_fd(&disk);
+}
+
 static int open_scratch(struct preparation *preparation, struct error *err)
 {
 	const struct plan *plan = &preparation->plan;
@@ -280,6 +292,8 @@ static int open_scratch(struct preparation *preparation, struct error *err)
 		return 0;
 	}
 	add_disk(preparation, 1, true, durable);
+	if (exists && !from)
+		return add_fd(preparation, open_kept_scratch(preparation, path, err));
 	return add_fd(preparation,
 		      exists ? disk_open(path, DISK_PATIENCE_MS, err)
 			     : disk_create_scratch(path, plan->policy.ceilings.disk, durable, err));

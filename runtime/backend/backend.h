@@ -34,7 +34,7 @@ struct machine_config {
 	/* For a restore: the scratch disk is just as it was saved with the newest snapshot. */
 	bool scratch_restored;
 	bool disks_follow; /* it starts with none, and `change_disks` will be used */
-	bool stays_still; /* for a restore: the guest does not run until it is resumed */
+	bool stays_still;  /* for a restore: the guest does not run until it is resumed */
 };
 
 /* What `change_disks` may put in a slot. */
@@ -62,6 +62,7 @@ struct machine {
 
 struct backend {
 	const char *name;
+	const struct machine_steps *steps; /* private */
 	/* If this or `restore` fails, there is no machine, and nothing to release. */
 	int (*start)(const struct machine_config *config, struct machine *machine,
 		     struct error *err);
@@ -108,6 +109,12 @@ const struct backend *backend_find(const char *name);
  * every block that is not zero.
  */
 int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err);
+/*
+ * Stops the guest as a snapshot does. Then sets a bit for each block of the scratch disk that has
+ * been written since the snapshot with that name, or fails if those are not known.
+ */
+int machine_mark_written_blocks(struct machine *machine, int disk_fd, const char *since,
+				uint8_t *bitmap, struct error *err);
 /* The last snapshot is safely stored, so the next may leave out what that one has. */
 void machine_commit_snapshot(struct machine *machine);
 /* Follows a snapshot too. Adds the bytes that we wrote to the link and the VMM has not read. */

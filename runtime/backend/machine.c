@@ -39,7 +39,8 @@ int machine_prepare(const struct backend *backend, const struct machine_config *
 	*machine = (struct machine)MACHINE_NONE;
 	machine->own = xcalloc(1, sizeof *machine->own);
 	*machine->own =
-		(struct machine_private){ -1, -1, -1, .shape = machine_shape(backend, config) };
+		(struct machine_private){ -1, -1, -1, .shape = machine_shape(backend, config),
+					  .steps = backend->steps };
 	if (make_pair(&machine->link, &ends->link) < 0 ||
 	    make_pair(&machine->console, &ends->console) < 0 ||
 	    make_pair(&machine->complaints, &ends->complaints) < 0 ||

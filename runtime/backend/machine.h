@@ -27,7 +27,7 @@ struct machine_private {
 	struct snapshot_id parent, latest;
 	struct pages pages; /* set up by the first snapshot, or by a restore */
 	struct blocks blocks;
-	const struct machine_steps *steps; /* set by a snapshot */
+	const struct machine_steps *steps;
 };
 
 /* The VMM's ends of the machine's sockets. */

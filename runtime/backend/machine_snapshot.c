@@ -28,7 +28,6 @@ static int capture(const struct machine_steps *steps, struct machine *machine,
 
 	if (!own->pages.changed)
 		pages_init(&own->pages, machine->pid, own->shape.memory);
-	own->steps = steps;
 	own->held = true;
 	machine_begin_exchange(machine);
 	if (steps->save(machine, saved, err) < 0) {
@@ -68,23 +67,47 @@ int machine_snapshot(const struct machine_steps *steps, struct machine *machine,
 	return 0;
 }
 
-int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err)
+static int find_written_blocks(struct machine *machine, int disk_fd, struct error *err)
 {
 	struct machine_private *own = machine->own;
 	struct error ignored;
 
-	if (!own->held || snapshot_is_none(own->latest))
-		return error_set(err, EINVAL, "a disk can be saved only just after a snapshot");
 	if (blocks_measure(&own->blocks, disk_fd, err) < 0)
 		return -err->code;
-
 	machine_begin_exchange(machine);
 	if (machine_continue(machine, &ignored) < 0 ||
 	    own->steps->find_written_blocks(machine, &ignored) < 0)
 		own->blocks.base = (struct snapshot_id){ 0 };
-	if (machine_pause(machine, err) < 0)
+	return machine_pause(machine, err);
+}
+
+int machine_snapshot_disk(struct machine *machine, int disk_fd, int out, struct error *err)
+{
+	struct machine_private *own = machine->own;
+
+	if (!own->held || snapshot_is_none(own->latest))
+		return error_set(err, EINVAL, "a disk can be saved only just after a snapshot");
+	if (find_written_blocks(machine, disk_fd, err) < 0)
 		return -err->code;
 	return blocks_save(&own->blocks, disk_fd, own->latest, own->parent, out, err);
+}
+
+int machine_mark_written_blocks(struct machine *machine, int disk_fd, const char *since,
+				uint8_t *bitmap, struct error *err)
+{
+	struct machine_private *own = machine->own;
+	CLEANUP(free_saved) struct machine_saved saved = { 0 };
+
+	own->latest = (struct snapshot_id){ 0 };
+	own->lost = own->lost || capture(own->steps, machine, &saved, err) < 0;
+	if (!own->lost && find_written_blocks(machine, disk_fd, err) < 0)
+		return -err->code;
+	if (own->lost || snapshot_is_none(own->blocks.base) ||
+	    !streq(snapshot_name(own->blocks.base).text, since))
+		return error_set(err, ENODATA, "the VMM cannot say which blocks it has written");
+	for (size_t i = 0; i < blocks_bitmap_size(&own->blocks); i++)
+		bitmap[i] |= own->blocks.changed[i];
+	return 0;
 }
 
 void machine_commit_snapshot(struct machine *machine)

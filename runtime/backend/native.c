@@ -226,6 +226,7 @@ static void inventory(const struct machine_config *config, json_object *componen
 
 const struct backend backend_native = {
 	.name = "native",
+	.steps = &steps,
 	.start = start,
 	.pause = machine_pause,
 	.resume = resume,

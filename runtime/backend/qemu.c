@@ -168,6 +168,7 @@ static int restore(const struct machine_config *config, const int *snapshots, si
 
 const struct backend backend_qemu = {
 	.name = "qemu",
+	.steps = &steps,
 	.start = start,
 	.pause = machine_pause,
 	.resume = resume,

@@ -1,4 +1,5 @@
 #include "runtime/shim/checkpoint/portable.h"
+#include "common/scratch.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -269,13 +270,7 @@ void portable_note_created(bool succeeded)
 
 	if (job.type != WIRE_RESTORE || !succeeded)
 		return;
-	if (renameat(sandbox.folder, FILE_NEW_SCRATCH, sandbox.folder, FILE_SCRATCH) < 0 ||
-	    fsync(sandbox.folder) < 0) {
-		error_sys(&err, "cannot replace the scratch disk");
-		conclude(&err);
-	} else {
-		conclude(NULL);
-	}
+	conclude(scratch_replace(sandbox.folder, FILE_NEW_SCRATCH, &err) < 0 ? &err : NULL);
 }
 
 void portable_note_ended(void)

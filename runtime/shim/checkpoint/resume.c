@@ -1,9 +1,10 @@
 #include "runtime/shim/checkpoint/resume.h"
 
-#include <stdio.h>
 #include <sys/file.h>
 
 #include "common/handover.h"
+#include "common/scratch.h"
+#include "runtime/shim/checkpoint/patch.h"
 #include "runtime/shim/checkpoint/save.h"
 #include "runtime/shim/guest.h"
 #include "runtime/shim/limits/governor.h"
@@ -40,52 +41,53 @@ static int open_part(const char *name, int flags, struct error *err)
 }
 
 static int start_machine(const struct backend *backend, struct machine_config *config,
-			 json_object *restore, struct machine *machine, struct error *err)
+			 json_object *restore, int patch, struct machine *machine,
+			 struct error *err)
 {
 	CLEANUP(file_close_all) struct buf fds = { 0 };
 	struct snapshot_trailer newest;
-	int fd = -1;
 
-	JSON_FOREACH(name, json_get(restore, "memory")) {
-		if ((fd = open_part(json_object_get_string(name.value), O_RDONLY, err)) < 0)
-			return fd;
-		buf_add(&fds, &fd, sizeof fd);
-	}
+	if (patch_open_files(json_get(restore, "memory"), &fds, err) < 0)
+		return -err->code;
+
+	const int *files = (const void *)fds.data;
+	const size_t count = fds.length / sizeof *files;
 	config->size = (struct plan_size){ json_get_int(restore, "guest_memory", 0),
 					   json_get_int(restore, "vcpus", 0) };
 	config->scratch_restored = config->stays_still = true;
-	if (snapshot_read_trailer(fd, &newest, err) < 0 ||
-	    backend->restore(config, (const void *)fds.data, fds.length / sizeof fd, machine, err) <
-		    0)
+	if (snapshot_read_trailer(count ? files[count - 1] : -1, &newest, err) < 0 ||
+	    backend->restore(config, files, count, machine, err) < 0)
 		return -err->code;
 
 	const char *scratch = json_get_string(restore, "scratch", NULL);
-	if (backend->pause(machine, err) < 0)
+	if (backend->pause(machine, err) < 0 ||
+	    (scratch && scratch_replace(sandbox.folder, scratch, err) < 0) ||
+	    (patch >= 0 && scratch_commit_patch(sandbox.folder, patch, err) < 0))
 		return machine_abandon(machine, err);
-	if (scratch && renameat(sandbox.folder, scratch, sandbox.folder, FILE_SCRATCH) < 0) {
-		error_sys(err, "cannot replace the scratch disk");
-		return machine_abandon(machine, err);
-	}
-	if (scratch)
-		fsync(sandbox.folder);
 	save_note_restored(newest.id);
 	return 0;
 }
 
-int resume_load(const struct backend *backend, const struct machine_config *config,
-		json_object *restore, struct machine *machine, struct error *err)
+static int load(const struct backend *backend, const struct machine_config *config,
+		json_object *restore, int patch, struct machine *machine, struct error *err)
 {
 	autoclose int fd = open_part(json_get_string(restore, "state", NULL), O_RDONLY, err);
 	struct machine_config adjusted = *config;
 
 	if (fd < 0 || state_read(fd, &state, err) < 0 ||
-	    start_machine(backend, &adjusted, restore, machine, err) < 0) {
+	    start_machine(backend, &adjusted, restore, patch, machine, err) < 0) {
 		state_free(&state);
 		return -err->code;
 	}
 	http_secret_inherit_placeholders(state.placeholders);
 	loaded = true;
 	return 0;
+}
+
+int resume_load(const struct backend *backend, const struct machine_config *config,
+		json_object *restore, struct machine *machine, struct error *err)
+{
+	return load(backend, config, restore, -1, machine, err);
 }
 
 bool resume_is_loaded(void)
@@ -151,14 +153,32 @@ static int load_beside(json_object *restore, struct machine *machine, int *scrat
 		       struct error *err)
 {
 	struct machine_config config = *vmm_config();
+	autoclose int patch = -1;
 
-	*scratch = open_part(json_get_string(restore, "scratch", NULL), O_RDWR, err);
+	*scratch = open_part(json_get_string(restore, "scratch", FILE_SCRATCH), O_RDWR, err);
 	if (*scratch < 0)
 		return *scratch;
-	if (flock(*scratch, LOCK_EX | LOCK_NB) < 0)
+	if (json_get(restore, "patch") &&
+	    (patch = patch_draft(json_get(restore, "patch"), *scratch, err)) < 0)
+		return patch;
+	if (patch < 0 && flock(*scratch, LOCK_EX | LOCK_NB) < 0)
 		return error_sys(err, "cannot lock the new scratch disk");
 	config.disks[WIRE_DISK_SCRATCH].fds = scratch;
-	return resume_load(vmm_backend(), &config, restore, machine, err);
+	return load(vmm_backend(), &config, restore, patch, machine, err);
+}
+
+/* The old VMM, which held the disk's lock, has gone. There is no way back to it. */
+static int finish_disk(int scratch, struct error *err)
+{
+	if (flock(scratch, LOCK_EX | LOCK_NB) < 0)
+		error_sys(err, "cannot lock the scratch disk");
+	else if (scratch_finish_patch(sandbox.folder, scratch, err) == 0)
+		return 0;
+	loaded = false;
+	state_free(&state);
+	vmm_open_link(&(struct buf){ 0 });
+	sandbox_stop(outcome_failure(err));
+	return -err->code;
 }
 
 int resume_rollback(uint64_t peer, json_object *message, struct error *err)
@@ -186,6 +206,8 @@ int resume_rollback(uint64_t peer, json_object *message, struct error *err)
 		vmm_set_paused(false, &ignored);
 		return result;
 	}
+	if (finish_disk(scratch, err) < 0)
+		return -err->code;
 
 	flow_end_all("rollback");
 	process_end_execs(outcome_imposed(CAUSE_ROLLBACK));

@@ -5,7 +5,8 @@
  *   {"memory": [oldest first], "state", "scratch", "guest_memory", "vcpus"}
  *
  * "scratch" is a disk that has been built from the checkpoint. It takes the place of the sandbox's
- * own only once the VMM has accepted the rest, so that a refusal changes nothing.
+ * own only once the VMM has accepted the rest, so that a refusal changes nothing. A
+ * rollback may have a "patch" (patch.h) instead.
  */
 #pragma once
 
