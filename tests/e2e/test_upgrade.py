@@ -53,7 +53,7 @@ def upgraded(busybox_root: Path, tmp_path_factory: pytest.TempPathFactory) -> It
     with installed(Path(EARLIER or BUILD)) as prefix:
         if not EARLIER:
             make_different(prefix)
-        with closing(Node(prefix, shares_templates=False)) as node:
+        with closing(Node(prefix, shares_templates=False, spares=True)) as node:
             node.ok("image", "import", busybox_root, "busybox")
             stopped = node.create("stopped", "--workspace", folder / "project", "--volume", "v:/v")
             stopped.sh("echo changed >file; echo volume >/v/file; echo disk >/file").ok()
@@ -160,6 +160,18 @@ def test_a_later_format_is_refused_and_left_alone(upgraded: Upgraded, pattern: s
         path.write_text(original)
     assert set(node.names()) == set(ids)
     node.ok("image", "verify", "busybox")
+
+
+def test_a_later_volume_or_log_is_refused(upgraded: Upgraded) -> None:
+    node = upgraded.node
+    (node.home / "volumes/future.v99.ext4").touch()
+    node.run("true", "--volume", "future:/v").refused("version 99")
+    assert sorted(os.listdir(node.home / "volumes")) == ["future.v99.ext4", "v.v1.ext4"]
+
+    with (node.home / "sandboxes" / node.json("inspect", "stopped")["id"] / "output.log").open(
+            "r+b") as log:
+        log.write((99).to_bytes(8, "little"))
+    node.ctl("logs", "stopped").refused("version")
 
 
 def test_a_later_shim_is_left_alone(upgraded: Upgraded) -> None:
