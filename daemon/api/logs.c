@@ -96,6 +96,11 @@ int logs_answer(const struct request *request, int log, struct answer *answer, s
 		offset = copy_records(log, wanted, &answer->file);
 
 	const int64_t length = offset >= 0 && streams ? strip_records(streams, &answer->file) : 0;
+	if (offset == -EPROTONOSUPPORT) {
+		error_set(err, EPROTONOSUPPORT, "the log of %s has a later format version than %d",
+			  request->target, OUTPUT_VERSION);
+		return error_hint(err, "use the release that wrote it, or a later one");
+	}
 	if (offset < 0 || length < 0) {
 		errno = (int)-MIN(offset, length);
 		return error_sys(err, "cannot read the log of %s", request->target);

@@ -175,7 +175,8 @@ def test_a_later_volume_or_log_is_refused(upgraded: Upgraded) -> None:
 
 
 def test_a_later_shim_is_left_alone(upgraded: Upgraded) -> None:
-    node, heard = upgraded.node, []
+    node = upgraded.node
+    heard: list[object] = []
     folder = node.home / "sandboxes/0123456789abcdef"
     known = node.home / "sandboxes" / node.json("inspect", "stopped")["id"]
     node.ok("shutdown")
