@@ -133,6 +133,11 @@ int files_share(const struct tree *from, json_object *step, struct tree *to, str
 		(void)file;
 		if (fd < 0 || give_name(to, fd, &digest, err) < 0)
 			return -err->code;
+
+		/* Or the link's removal would leave a ctime that the count of links cannot excuse.
+		 */
+		autofree char *stamp = xasprintf("%s" STAMP_SUFFIX, digest_hex(&digest));
+		stamp_write(from->dir, stamp, fd, &digest, STAMP_SHARED);
 	}
 	return 0;
 }
