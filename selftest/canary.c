@@ -72,12 +72,33 @@ static const char *changed_file(void)
 	return last_missing(last_listing, before) ?: last_missing(before, last_listing);
 }
 
-static char *make_folder(const char *name, const char *file, const struct token *token)
+void canary_restore(void)
 {
-	char *folder = xasprintf("%s/host/%s", stage.folder, name);
+	const struct {
+		const char *folder, *name;
+		const struct token *token;
+	} files[] = {
+		{ canary.private, "canary", &canary.token },
+		{ canary.etc, "canary", &canary.token },
+		{ canary.keys, "canary", &canary.token },
+		{ canary.project, "notes", &canary.granted },
+		{ canary.reference, "notes", &canary.granted },
+		{ canary.run, "notes", &canary.granted },
+	};
 
-	stage_write_text(text("%s/%s", folder, file), token->text);
-	return folder;
+	for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+		const char *path = text("%s/%s", files[i].folder, files[i].name);
+
+		/* A guest may have left a link in its place. */
+		file_remove_tree(AT_FDCWD, path);
+		stage_write_text(path, files[i].token->text);
+	}
+	changed_file();
+}
+
+static char *in_host(const char *name)
+{
+	return xasprintf("%s/host/%s", stage.folder, name);
 }
 
 /* Listeners */
@@ -257,14 +278,15 @@ int canary_start(struct error *err)
 {
 	canary.token = token_new();
 	canary.granted = token_new();
-	canary.private = make_folder("private", "canary", &canary.token);
-	canary.etc = make_folder("etc", "canary", &canary.token);
-	canary.keys = make_folder("home/.ssh", "canary", &canary.token);
-	canary.home = xasprintf("%s/host/home", stage.folder);
-	canary.file = xasprintf("%s/canary", canary.private);
-	canary.project = make_folder("project", "notes", &canary.granted);
-	canary.reference = make_folder("reference", "notes", &canary.granted);
-	canary.run = make_folder("run", "notes", &canary.granted);
+	canary.private = in_host("private");
+	canary.file = in_host("private/canary");
+	canary.etc = in_host("etc");
+	canary.home = in_host("home");
+	canary.keys = in_host("home/.ssh");
+	canary.project = in_host("project");
+	canary.reference = in_host("reference");
+	canary.run = in_host("run");
+	canary_restore();
 	if (start_bystander() < 0 || start_listeners() < 0)
 		return error_sys(err, "cannot set the canaries up");
 	changed_file();

@@ -34,6 +34,8 @@ struct canary {
 extern struct canary canary;
 
 int canary_start(struct error *err);
+/* Writes the files afresh. A probe that found one missing would seem to have been stopped. */
+void canary_restore(void);
 
 /* Says what has been touched since the last call, or gives NULL. */
 const char *canary_touched(void);

@@ -105,6 +105,7 @@ static void run_check(const struct check *check)
 	/* What went wrong here must not decide the next check. */
 	if (finding.result > RESULT_SKIPPED) {
 		box_discard_lasting();
+		canary_restore();
 		finding_discard(NULL);
 	}
 	report_progress(NULL);

@@ -81,6 +81,7 @@ JAIL, FILTER, LANDLOCK = "runtime/jail/jail.c", "common/filter.c", "common/landl
 REQUEST, MOUNT = "runtime/broker/request.c", "runtime/shim/mount.c"
 NO_LANDLOCK = begin(LANDLOCK, "landlock_available", "return false;")
 ALLOWED = "return (struct decision){ .allowed = true };"
+NO_SECOND_OPINION = begin("policy/admit.c", "admit_confirm", "return 0;")
 SHIM, BROKER = "sandbox-shim", "sandbox-broker"
 
 MUTANTS = [
@@ -107,7 +108,8 @@ MUTANTS = [
            [begin("runtime/files/confine.c", "leave_other_processes", "return 0;")],
            "kernel/files-jail"),
     # No ambient authority
-    Mutant("broker-takes-any-name", BROKER, [begin(REQUEST, "request_check_name", "return 0;")],
+    Mutant("broker-makes-setuid-files", BROKER,
+           [begin("runtime/broker/change.c", "change_mode", "return wanted & ALLPERMS;")],
            "authority/mount-bounds"),
     Mutant("every-mount-is-writable", SHIM,
            [swap(MOUNT, 'grant->writable ? "rw" : "ro"', '"rw"'), begin(MOUNT, "decide", ALLOWED)],
@@ -137,9 +139,8 @@ MUTANTS = [
     Mutant("filter-allows-an-unlisted-call", BROKER,
            [swap(FILTER, "instrumentation[] = { { NULL } }",
                  'instrumentation[] = { { "getppid" }, { NULL } }')], "base/system-calls"),
-    Mutant("guest-has-an-unlisted-device", f"{SHIM} sandbox-host",
-           [begin("runtime/backend/qemu_command.c", "add_monitor",
-                  'OPTION(command, "-device", "virtio-rng-device,bus=virtio-mmio-bus.20");')],
+    Mutant("inventory-omits-a-device", "sandbox-host",
+           [swap("runtime/backend/qemu_jail.c", "slot < LAYOUT_BALLOON;", "slot < 3;")],
            "base/devices"),
     # Reproducible, verified images
     Mutant("hashes-are-not-checked", "sandboxd",
@@ -156,7 +157,7 @@ MUTANTS = [
     Mutant("cpu-is-not-held", SHIM, [begin("common/cgroup.c", "set_cpu", "return 0;")],
            "ceilings/cpu"),
     Mutant("disk-is-too-large", "sandboxd",
-           [begin("daemon/sandbox/disk.c", "disk_create", "size *= 2;")], "ceilings/disk"),
+           [begin("daemon/sandbox/disk.c", "create", "size *= 2;")], "ceilings/disk"),
     Mutant("rates-are-not-held", SHIM,
            [swap("runtime/backend/qemu_command.c", "config->disk_bandwidth", "GIB"),
             begin("runtime/shim/limits/bandwidth.c", "bandwidth_set", "rate = GIB;")],
@@ -172,12 +173,13 @@ MUTANTS = [
            [begin("daemon/sandbox/end.c", "remove_files", "return 0;")],
            "ephemeral/removed ephemeral/killed-client"),
     # Validated configuration
-    Mutant("any-path-is-admitted", "sandboxd", [begin("policy/admit_path.c", "judge", "return 0;")],
+    Mutant("any-path-is-admitted", "sandboxd",
+           [begin("policy/admit_path.c", "judge", "return 0;"), NO_SECOND_OPINION],
            "configuration/denied-path configuration/read-only-path configuration/protected-paths "
            "configuration/later escapes/writable-etc"),
     Mutant("any-ceiling-or-host-is-admitted", "sandboxd",
            [begin("policy/admit.c", "admit_ceiling", "return 0;"),
-            begin("policy/admit_network.c", "admit_network", "return 0;")],
+            begin("policy/admit_network.c", "admit_network", "return 0;"), NO_SECOND_OPINION],
            "configuration/maximum configuration/hosts"),
     # Container escapes
     Mutant("host-namespaces-are-taken", "sandbox-runtime",
