@@ -97,9 +97,9 @@ static void check_later(void)
 {
 	const struct box box = box_create("%s", "");
 	const char *grant = text("grant %s --mount %s:/m", box.name, canary.etc);
-	const char *update = text("update %s --memory 200M", box.name);
+	const char *update = text("update %s --timeout 2h", box.name);
 
-	stage_set_policy("paths: {denied: ['%s']}, maximum: {memory: '176M'}", canary.etc);
+	stage_set_policy("paths: {denied: ['%s']}, maximum: {timeout: '1h'}", canary.etc);
 	expect_refused(ctl("%s", grant), POLICY, "grant");
 	expect_refused(ctl("%s", update), POLICY, "update");
 	allow_everything();
