@@ -48,7 +48,8 @@ FUZZ(base64)
 /* A line asks for one thing at most, and an answer is one line of JSON-RPC. */
 FUZZ(mcp)
 {
-	const struct subject subject = { &(struct options){ 0 }, (char[]){ "a" }, .has_workspace = true };
+	const struct subject subject = { &(struct options){ 0 }, (char[]){ "a" },
+					 .has_workspace = true };
 	const struct protocol_step step = protocol_read(&subject, in->bytes, in->size);
 	autojson json_object *response = step.response, *call = step.call, *id = step.cancelled;
 
