@@ -46,7 +46,8 @@ FUZZ(cipher)
 	autoclose int fd = fuzz_file(NULL, 0);
 	CLEANUP(cipher_free) struct cipher writer = { fd };
 	CLEANUP(cipher_free) struct cipher reader = { fd };
-	off_t cut = (int8_t)fuzz_number(in, 1), place = (off_t)fuzz_number(in, 2);
+	off_t cut = (off_t)(fuzz_number(in, 1) ^ 0x80) - 0x80; /* signed */
+	off_t place = (off_t)fuzz_number(in, 2);
 	uint8_t flips = fuzz_number(in, 1), byte;
 	autofree char *text = xcalloc(in->size + 1, 1);
 
