@@ -114,7 +114,7 @@ def packages(tmp_path_factory: pytest.TempPathFactory) -> Path:
         pytest.skip("needs debhelper")
     folder = tmp_path_factory.mktemp("packages")
     for version in "12":
-        subprocess.run(["env", f"DEB_VERSION={version}", "DPKG_DEB_COMPRESSOR_TYPE=none",
+        subprocess.run(["env", f"DEB_VERSION={version}", "DPKG_DEB_COMPRESSOR_TYPE=gzip",
                         SOURCE / "packaging/build-deb", BUILD, folder], check=True)
     return folder
 
