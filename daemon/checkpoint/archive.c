@@ -258,6 +258,7 @@ static int read_step(struct task *task, struct cipher *cipher, json_object *mani
 
 	for (size_t i = 0; i < ARRAY_LEN(kept); i++)
 		json_copy(step, json_get(manifest, "step"), kept[i]);
+	json_set_object(step, "files");
 	if (tree_check_tag(step_get(step, "tag"), err) < 0 ||
 	    node_load_checkpoints(&limits, err) < 0 ||
 	    retain_check_room(&task->tree, &limits, false, err) < 0 ||

@@ -4,8 +4,10 @@
 #include "common/units.h"
 #include "daemon/checkpoint/files.h"
 #include "daemon/checkpoint/restore.h"
+#include "daemon/checkpoint/retain.h"
 #include "daemon/checkpoint/take.h"
 #include "daemon/daemon.h"
+#include "daemon/node.h"
 #include "daemon/sandbox/launch.h"
 #include "daemon/sandbox/workspace.h"
 #include "images/store.h"
@@ -167,7 +169,11 @@ static int check_fork(struct task *task, struct error *err)
 {
 	const char *tag = json_get_string(task->request->body, "tag", NULL);
 	struct fork *fork = task->context;
+	struct node_checkpoints limits;
 
+	if (node_load_checkpoints(&limits, err) < 0 ||
+	    retain_check_room(&task->tree, &limits, true, err) < 0)
+		return -err->code;
 	if (tag)
 		return tree_find_tag(&task->tree, tag, &task->step, err);
 	if (!task->running) {

@@ -46,27 +46,33 @@ static bool is_idle(json_object *step, json_object *children, const char *base)
 	       streq(step_get(step, "kind"), KIND_MEMORY);
 }
 
-static int merge_part(struct tree *tree, json_object *run, json_object *last, const char *part,
+static int merge_part(struct tree *tree, json_object *run, json_object *merged, const char *part,
 		      struct error *err)
 {
 	autoclose int draft = files_merge(tree, run, part, err);
 
-	return draft < 0 ? draft : files_add(tree, last, part, draft, err);
+	return draft < 0 ? draft : files_add(tree, merged, part, draft, err);
 }
 
-/* The step takes in the idle ones that lead to it, which are left as leaves. */
+/*
+ * The step takes in the idle ones that lead to it, which are left as leaves. It changes only once
+ * both parts are there, since the tree is saved after a failure too.
+ */
 static int absorb(struct tree *tree, json_object *step, json_object *children, const char *base,
 		  struct error *err)
 {
 	autojson json_object *run = tree_chain(tree, step);
+	autojson json_object *merged = json_object_new_object();
 	size_t first = json_length(run) - 1;
 
 	while (is_idle(json_object_array_get_idx(run, first - 1), children, base) && --first > 0)
 		;
 	json_object_array_del_idx(run, 0, first);
-	if (merge_part(tree, run, step, PART_MEMORY, err) < 0 ||
-	    merge_part(tree, run, step, PART_DISK, err) < 0)
+	if (merge_part(tree, run, merged, PART_MEMORY, err) < 0 ||
+	    merge_part(tree, run, merged, PART_DISK, err) < 0)
 		return -err->code;
+	json_copy(json_get(step, "files"), json_get(merged, "files"), PART_MEMORY);
+	json_copy(json_get(step, "files"), json_get(merged, "files"), PART_DISK);
 	json_object_object_del(step, "parent");
 	json_copy(step, json_object_array_get_idx(run, 0), "parent");
 	return 0;

@@ -18,18 +18,30 @@ static const char *const parts[HANDOVER_PARTS] = {
 	[HANDOVER_STATE] = PART_STATE,
 };
 
+static bool is_snapshot(const char *path, const char *id)
+{
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct snapshot_trailer trailer;
+	struct error ignored;
+
+	return fd >= 0 && snapshot_read_trailer(fd, &trailer, &ignored) == 0 &&
+	       streq(snapshot_name(trailer.id).text, id);
+}
+
 /* The first checkpoint of a guest that started from a template holds only what differs from it. */
 static int add_template(struct task *task, const char *id, struct error *err)
 {
 	autojson json_object *step = json_object_new_object();
 	struct digest digest;
+	autofree char *path = digest_parse(step_get(task->facts, "template"), &digest)
+				      ? template_path(&digest)
+				      : NULL;
 
-	if (!digest_parse(step_get(task->facts, "template"), &digest)) {
-		error_set(err, EBADMSG, "the checkpoint that it went on from is missing");
+	if (!path || !is_snapshot(path, id)) {
+		error_set(err, EBADMSG,
+			  "the checkpoint or template that it went on from is missing");
 		return error_hint(err, "stop it and start it, or roll it back");
 	}
-
-	autofree char *path = template_path(&digest);
 	json_set_string(step, "id", id);
 	json_set_string(step, "kind", KIND_TEMPLATE);
 	if (files_adopt(&task->tree, step, PART_MEMORY, path, &digest, err) < 0)
