@@ -2,17 +2,17 @@
 
 #define GRANTS_LIMIT (16 * MIB)
 
-void handover_save_grants(int folder, json_object *grants)
+int handover_save_grants(int folder, json_object *grants, struct error *err)
 {
 	autojson json_object *stored = json_object_new_object();
-	struct error err;
 
 	json_set_int(stored, "version", HANDOVER_VERSION);
 	json_set(stored, "grants", grants);
-	if (json_save(folder, FILE_GRANTS, stored, FILE_DURABLE, &err) < 0) {
-		unlinkat(folder, FILE_GRANTS, 0);
-		fsync(folder);
-	}
+	if (json_save(folder, FILE_GRANTS, stored, FILE_DURABLE, err) == 0)
+		return 0;
+	if ((unlinkat(folder, FILE_GRANTS, 0) == 0 || errno == ENOENT) && fsync(folder) == 0)
+		return 0;
+	return error_sys(err, "cannot change the sandbox's stored grants");
 }
 
 int handover_load_grants(const char *folder, json_object **grants, struct error *err)

@@ -58,6 +58,9 @@ enum handover_part {
 #define FILE_EXIT "exit.json"       /* by the shim: how the sandbox ended, not yet recorded */
 #define FILE_STOPPED "stopped.json" /* the same, renamed by the daemon once it is recorded */
 
-/* Takes over the array. If it cannot be stored, none is, and the next start has no grants. */
-void handover_save_grants(int folder, json_object *grants);
+/*
+ * Takes over the array. If it cannot be stored, none is, and the next start has no grants. It fails
+ * only if the old ones cannot be removed either.
+ */
+int handover_save_grants(int folder, json_object *grants, struct error *err);
 int handover_load_grants(const char *folder, json_object **grants, struct error *err);

@@ -186,7 +186,8 @@ static int withdraw_stored(struct change *change, struct error *err)
 	if (json_length(kept) == json_length(stored))
 		return error_set(err, ENOENT, "%s has no such grant", change->name);
 
-	handover_save_grants(folder, take(kept));
+	if (handover_save_grants(folder, take(kept), err) < 0)
+		return -err->code;
 	json_set_string(begin_entry(change, "revoke"), "reason", "revoked");
 	return 0;
 }

@@ -160,9 +160,7 @@ static int share_grants(const struct task *task, int folder, struct fork *fork, 
 	    err->code != ESRCH)
 		return -err->code;
 	fork->secrets = json_object_get(json_get(reply, "secrets"));
-	if (json_length(kept) > 0)
-		handover_save_grants(folder, take(kept));
-	return 0;
+	return json_length(kept) > 0 ? handover_save_grants(folder, take(kept), err) : 0;
 }
 
 static int check_fork(struct task *task, struct error *err)

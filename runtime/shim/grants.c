@@ -55,6 +55,7 @@ static TAILQ_HEAD(, news) inbox = TAILQ_HEAD_INITIALIZER(inbox);
 static struct timer expiry_timer, addition_timer, news_timer;
 static size_t launching; /* grants of the plan that have yet to start */
 static bool ended;
+static struct error unstored; /* why the stored grants are not the live ones, if `code` is set */
 
 const struct grant_set *grants_live(void)
 {
@@ -92,8 +93,11 @@ static void note_change(void)
 {
 	await_expiry();
 	sandbox_announce();
-	if (sandbox.plan.keep)
-		handover_save_grants(sandbox.folder, grants_to_json());
+	if (!sandbox.plan.keep ||
+	    handover_save_grants(sandbox.folder, grants_to_json(), &unstored) == 0)
+		unstored.code = 0;
+	else
+		error_print(&unstored);
 }
 
 static json_object *describe(const struct grant *grant, json_object *message)
@@ -164,8 +168,16 @@ int grants_revoke(json_object *message, struct error *err)
 
 	if (ended)
 		return error_set(err, ESRCH, "the sandbox is not running");
-	return grant_from_json(json_get(message, "grant"), &(struct path_context){ 0 }, &match, err)
-		       ?: revoke_match(&match, "revoked", message, err);
+	if (grant_from_json(json_get(message, "grant"), &(struct path_context){ 0 }, &match, err) <
+		    0 ||
+	    revoke_match(&match, "revoked", message, err) < 0)
+		return -err->code;
+	if (!unstored.code)
+		return 0;
+	error_set(err, EIO, "it is revoked, but a start or a fork would have it again: %s",
+		  unstored.message);
+	return error_hint(err,
+			  "once the disk can be written, stop the sandbox and revoke it again");
 }
 
 /* Adding */

@@ -6,6 +6,7 @@ import resource
 import shlex
 import signal
 import sqlite3
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -346,3 +347,21 @@ def test_without_root(build_copy: Path, make_node: Callable[..., Node]) -> None:
     assert ((share / "d/new").read_text(), (share / "d/new").stat().st_uid) == ("new\n", NOBODY)
     node.ok("revoke", "dev", "--mount", "/m")
     assert box.sh("cat /m/public").status == 1
+
+
+@pytest.mark.root
+def test_a_revocation_that_cannot_be_stored_says_so(node: Node, tmp_path: Path) -> None:
+    box = node.create("stuck", "--mount", f"{fill(tmp_path, {'f': 'text'})}:/m")
+    stored = node.home / f"sandboxes/{box.inspect()['id']}/grants.json"
+    if subprocess.run(["chattr", "+i", stored]).returncode != 0:
+        pytest.skip("needs a filesystem with immutable files")
+    try:
+        node.ctl("revoke", "stuck", "--mount", "/m").refused("would have it again")
+        assert box.sh("cat /m/f").status == 1
+        node.ok("stop", "-t", "0s", "stuck")
+        node.ctl("revoke", "stuck", "--mount", "/m").refused("stored grants")
+    finally:
+        subprocess.run(["chattr", "-i", stored], check=True)
+    node.ok("revoke", "stuck", "--mount", "/m")
+    node.ok("start", "stuck")
+    assert targets(box) == []
