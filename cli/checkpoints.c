@@ -117,8 +117,12 @@ static int remove_each(const struct options *options, struct error *err)
 		autofree char *encoded = client_encode(*tag);
 		autofree char *suffix = xasprintf("/checkpoints/%s", encoded);
 		autofree char *path = command_path("sandboxes", options->args[0], suffix);
+		int result = **tag && !strchr(*tag, '/')
+				     ? client_call("DELETE", path, NULL, NULL, err)
+				     : error_set(err, ENOENT, "there is no checkpoint named \"%s\"",
+						 *tag);
 
-		if (client_call("DELETE", path, NULL, NULL, err) < 0) {
+		if (result < 0) {
 			error_print(err);
 			status = EXIT_OURS;
 		}
@@ -204,6 +208,9 @@ static int fork_one(const struct options *options, struct error *err)
 	autofree char *name = xstrndup(source, strcspn(source, "@"));
 	autojson json_object *body = json_object_new_object();
 
+	if (!*name)
+		return error_set(err, EINVAL, "\"%s\" names no sandbox: write NAME or NAME@TAG",
+				 source);
 	json_set_string(body, "name", options->args[1]);
 	json_set_string(body, "tag", at ? at + 1 : NULL);
 	return run_from("sandboxes", name, "/fork", body, options, err);

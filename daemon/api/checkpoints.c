@@ -114,7 +114,7 @@ static int remove_one(struct task *task, struct error *err)
 		return -err->code;
 	task_record(task, "checkpoint.remove");
 	json_object_object_del(take(task->step), "tag");
-	/* On a full disk, this is how room is made. What there is no room to merge waits. */
+	/* What there is no room to merge waits, and the rest is freed. */
 	if (retain_compact(&task->tree, step_get(reply, "base"), &unmerged) < 0)
 		error_print(&unmerged);
 	return tree_save(&task->tree, err);

@@ -172,7 +172,8 @@ static int export(struct task *task, struct error *err)
 			     ?: write_contents(&contents, &cipher, err);
 	if (result == 0 &&
 	    (fsync(fd) < 0 ||
-	     (!named && linkat(AT_FDCWD, draft, AT_FDCWD, destination, AT_SYMLINK_FOLLOW) < 0)))
+	     (!named && linkat(AT_FDCWD, draft, AT_FDCWD, destination, AT_SYMLINK_FOLLOW) < 0) ||
+	     file_sync_parent(AT_FDCWD, destination) < 0))
 		result = error_sys(err, "cannot create %s", destination);
 	if (result < 0 && named)
 		unlink(destination);

@@ -137,7 +137,7 @@ int relaunch_check(struct task *task, struct error *err)
 	static const struct task_steps steps = { "roll back", relaunch_check, stop_guest,
 						 await_stop };
 	struct relaunch *relaunch = xcalloc(1, sizeof *relaunch);
-	autojson json_object *reply = NULL;
+	autojson json_object *reply = NULL, *taken = NULL;
 
 	*relaunch = (struct relaunch){ task->request, xstrdup(task->id),
 				       xstrdup(step_get(task->step, "id")) };
@@ -151,6 +151,7 @@ int relaunch_check(struct task *task, struct error *err)
 	/* With a volume or with no room there is none, which must not keep a bad kernel running. */
 	if (take_checkpoint(task, "", 0, err) == 0) {
 		relaunch->fallback = xstrdup(step_get(task->step, "id"));
+		taken = take(task->entry);
 	} else {
 		tree_close(&task->tree);
 		if (tree_open(task->id, task->folder, &task->tree, err) < 0)
@@ -158,6 +159,6 @@ int relaunch_check(struct task *task, struct error *err)
 	}
 	if (tree_find_tag(&task->tree, step_get(task->request->body, "tag"), &task->step, err) < 0)
 		return -err->code;
-	task_record(task, "rollback");
+	json_copy(task_record(task, "rollback"), json_get(taken, "host"), "dropped");
 	return 0;
 }

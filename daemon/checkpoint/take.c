@@ -73,6 +73,18 @@ static void describe_guest(const struct task *task, json_object *parent, json_ob
 		json_copy(booted, json_get(task->facts, "digests"), digests[i]);
 }
 
+/* A checkpoint that could never be restored is worse than a refusal. */
+static int check_ancestors(const struct tree *tree, json_object *parent, struct error *err)
+{
+	autojson json_object *chain = tree_chain(tree, parent);
+	CLEANUP(file_close_all) struct buf memory = { 0 }, disk = { 0 };
+
+	if (files_open_chain(tree, chain, PART_MEMORY, &memory, err) == 0 &&
+	    files_open_chain(tree, chain, PART_DISK, &disk, err) == 0)
+		return 0;
+	return error_hint(err, "stop it and start it, or roll it back to one that is whole");
+}
+
 static int save_guest(struct task *task, json_object *step, struct error *err)
 {
 	CLEANUP(file_close_all) struct buf drafts = { 0 };
@@ -95,6 +107,8 @@ static int save_guest(struct task *task, json_object *step, struct error *err)
 	const struct snapshot_name parent = snapshot_name(trailer.parent);
 	if (*parent.text && !tree_find(&task->tree, "id", parent.text) &&
 	    add_template(task, parent.text, err) < 0)
+		return -err->code;
+	if (check_ancestors(&task->tree, tree_find(&task->tree, "id", parent.text), err) < 0)
 		return -err->code;
 	json_set_string(step, "id", snapshot_name(trailer.id).text);
 	json_set_string(step, "parent", *parent.text ? parent.text : NULL);

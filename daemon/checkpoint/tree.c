@@ -27,8 +27,11 @@ static int read_index(struct tree *tree, struct error *err)
 		return 0;
 	if (result == -EINVAL ||
 	    (result == 0 && (!streq(digest_of_json(body).text, step_get(index, "digest")) ||
-			     !json_object_is_type(json_get(body, "steps"), json_type_array))))
-		return error_set(err, EBADMSG, "%s is damaged", path);
+			     !json_object_is_type(json_get(body, "steps"), json_type_array)))) {
+		error_set(err, EBADMSG, "%s is damaged", path);
+		return error_hint(err, "put it back from a copy; or to give these checkpoints up, "
+				       "stop the sandbox and delete that folder");
+	}
 	if (result < 0)
 		return result;
 	if (!streq(step_get(body, "sandbox"), tree->id)) {

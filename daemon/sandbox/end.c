@@ -195,7 +195,8 @@ static void on_released(struct work *work, const struct error *err)
 /* A shim does this itself, unless it was killed. */
 static int release(struct work *work, struct error *err)
 {
-	static const char *const shims_files[] = { FILE_SHIM, FILE_GRANTS, FILE_EXIT };
+	static const char *const shims_files[] = { FILE_SHIM, FILE_GRANTS, FILE_EXIT,
+						   FILE_NEW_SCRATCH };
 	const char *path = container_of(work, struct ending, work)->folder;
 	autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	autojson json_object *note = NULL;

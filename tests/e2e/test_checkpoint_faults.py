@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import Box, Node
-from test_checkpoint_store import (PASSPHRASE, changed, files_after_rollback, folder_of, limits,
-                                   step, steps_of)
+from test_checkpoint_store import (PASSPHRASE, changed, files_after_rollback, flip, folder_of,
+                                   limits, step, steps_of)
 
 
 @pytest.fixture
@@ -40,6 +40,14 @@ def test_none_is_taken_on_top_of_what_is_gone(shared_node: Node, dev: Box) -> No
     shared_node.ok("stop", "-t", "0s", "dev")
     shared_node.ok("start", "dev")
     assert files_after_rollback(dev, dev.checkpoint()) == 2
+
+
+def test_none_is_taken_on_top_of_what_is_damaged(dev: Box) -> None:
+    step(dev, 0, 4096)
+    memory = steps_of(dev)[-1]["files"]["memory"]["digest"].removeprefix("sha256:")
+    with changed(folder_of(dev) / memory, flip):
+        dev.node.ctl("checkpoint", "dev").refused("memory of step-1 is damaged", "roll it back")
+    assert files_after_rollback(dev, step(dev, 1, 4096)) == 2
 
 
 def test_a_count_of_zero_refuses_a_fork_from_a_tag(dev: Box) -> None:

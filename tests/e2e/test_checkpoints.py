@@ -279,6 +279,8 @@ def test_refusals_say_what_to_do(dev: Box) -> None:
     node.ctl("fork", f"{dev.name}@nosuch", "twin").refused("no checkpoint named nosuch")
     node.ctl("fork", dev.name, dev.name).refused("already a sandbox")
     node.ctl("checkpoint", "rm", dev.name, "nosuch").refused("no checkpoint named nosuch")
+    node.ctl("checkpoint", "rm", dev.name, "a/b").refused("no checkpoint named")
+    node.ctl("fork", "@clean", "twin").refused("NAME@TAG")
 
     node.create("volume", "--volume", "v:/v", "--memory", "256M")
     node.ctl("checkpoint", "volume").refused("has a volume")

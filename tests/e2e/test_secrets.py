@@ -135,6 +135,14 @@ def test_forks_and_rollbacks_have_the_secrets_of_the_moment(host: LabNode, site:
     host.ok("grant", "child", "--secret", "KEY@api.test", env={"KEY": "a-new-value"})
     child.sh(use).ok()
     assert authorizations(site)[-1] == "a-new-value"
+
+    host.ok("stop", "-t", "0s", "child")
+    host.ok("start", "child")
+    host.ok("grant", "child", "--secret", "KEY@api.test", env={"KEY": "a-third-value"})
+    assert placeholder(child) != mark
+    child.roll_back("used")
+    assert "a-third-value" not in child.sh(use).ok() and placeholder(child) == mark
+    assert authorizations(site)[-1] == "a-third-value"
     host.ok("rm", "-f", "parent", "child", "late")
 
 

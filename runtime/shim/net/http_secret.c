@@ -77,6 +77,23 @@ static bool is_placeholder(const char *text)
 	return text_from_hex(after_prefix(text, PLACEHOLDER_PREFIX) ?: "", random, sizeof random);
 }
 
+/* A secret that was granted anew since then, to a guest that had been started afresh. */
+static void rename_placeholder(const char *name, const char *placeholder)
+{
+	struct secret *secret;
+
+	SLIST_FOREACH(secret, &history, entry)
+	{
+		if (!streq(secret->grant.name, name) || streq(secret->placeholder, placeholder))
+			continue;
+		free(secret->placeholder);
+		secret->placeholder = xstrdup(placeholder);
+		for (unsigned slot = 0; slot < HTTP_MAX_SECRETS; slot++)
+			if (slots[slot] == secret)
+				tell(slot, secret->placeholder, secret->value);
+	}
+}
+
 void http_secret_inherit_placeholders(json_object *saved)
 {
 	autojson json_object *known = http_secret_placeholders();
@@ -85,8 +102,10 @@ void http_secret_inherit_placeholders(json_object *saved)
 		return;
 	json_object_object_foreach(saved, name, value)
 	{
-		if (!json_get(known, name) && is_placeholder(json_object_get_string(value) ?: ""))
-			json_copy(known, saved, name);
+		if (!is_placeholder(json_object_get_string(value) ?: ""))
+			continue;
+		json_copy(known, saved, name);
+		rename_placeholder(name, json_object_get_string(value));
 	}
 }
 
