@@ -5,8 +5,10 @@
 int spool_add(int folder, json_object *entry, struct error *err)
 {
 	static unsigned count;
-	struct units_text now = units_now();
-	autofree char *name = xasprintf("%s.%d.%08u.json", now.text, getpid(), count++);
+	const struct units_text now = units_now();
+	/* The names' order is the log's. */
+	autofree char *name = xasprintf(
+		"%s.%d.%08u.json", json_get_string(entry, "happened", now.text), getpid(), count++);
 	autojson json_object *stored = json_object_new_object();
 
 	json_set_int(stored, "version", SPOOL_VERSION);

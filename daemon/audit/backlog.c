@@ -106,9 +106,18 @@ void backlog_keep(const char *text, const struct error *why)
 void backlog_note_success(void)
 {
 	autojson json_object *entries = take(stranded);
+	autojson json_object *left = entries ? json_object_new_array() : NULL;
+	struct error err;
 
+	/* Through the spool, so that each takes its place among those that went there. */
+	JSON_FOREACH(entry, entries) {
+		if (spool_add(sandboxd.spool, entry.value, &err) == 0)
+			wanted = true;
+		else
+			json_object_array_add(left, json_object_get(entry.value));
+	}
 	if (wanted)
 		backlog_drain();
-	JSON_FOREACH(entry, entries)
+	JSON_FOREACH(entry, left)
 		audit_after(json_object_get(entry.value), NULL, NULL);
 }

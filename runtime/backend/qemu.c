@@ -39,7 +39,7 @@ static void add_preload(struct machine *machine, bool maps, struct launch *launc
 
 	if (!preload)
 		return;
-	strv_addf(&launch->environment, "LD_PRELOAD=%s", preload);
+	strv_add(&launch->environment, "LD_PRELOAD=" QEMU_PRELOAD);
 	if (!maps || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return;
 	strv_add(&launch->environment, QEMU_MAPPER_VARIABLE "=1");

@@ -5,6 +5,7 @@
 #include "runtime/backend/pages_watch.h"
 
 /* Where the jail shows the two files that QEMU will only open by name. */
+#define QEMU_PRELOAD "/guest/qemu-preload.so"
 #define QEMU_KERNEL "/guest/vmlinux"
 #define QEMU_INIT "/guest/init.cpio"
 #define QEMU_MAPPER_VARIABLE "SANDBOXD_MAPPER"

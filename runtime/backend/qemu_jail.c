@@ -150,9 +150,8 @@ char *qemu_find_preload(void)
 	autofree char *path = home_installed("lib/sandboxd/qemu-preload.so");
 	struct stat status;
 
-	/* The loader splits its list at these two, and QEMU's user may not be the file's. */
-	if (strpbrk(path, " :") || stat(path, &status) < 0 ||
-	    (geteuid() == 0 && !(status.st_mode & S_IROTH)))
+	/* QEMU's user may not be the file's. */
+	if (stat(path, &status) < 0 || (geteuid() == 0 && !(status.st_mode & S_IROTH)))
 		return NULL;
 	return take(path);
 }
@@ -188,7 +187,8 @@ static void make_jail(const struct machine_config *config, enum qemu_origin orig
 	add_path(made, (struct jail_path){ made->firmware });
 	made->preload = qemu_find_preload();
 	if (made->preload)
-		add_path(made, (struct jail_path){ made->preload, .flags = JAIL_EXECUTE });
+		add_path(made,
+			 (struct jail_path){ made->preload, QEMU_PRELOAD, .flags = JAIL_EXECUTE });
 	if (origin == QEMU_BOOT) {
 		add_path(made, (struct jail_path){ config->kernel.path, QEMU_KERNEL,
 						   .same_as = &config->kernel.fd });

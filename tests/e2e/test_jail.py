@@ -20,7 +20,8 @@ def check_jail(box: Box) -> None:
             assert int(status[name], 16) == 0, name
     for name in ("mnt", "pid", "net", "ipc", "uts", "cgroup"):
         assert os.readlink(f"/proc/{pid}/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
-    assert Path(f"/proc/{pid}/environ").read_bytes() == b""
+    assert Path(f"/proc/{pid}/environ").read_bytes() == (
+        b"LD_PRELOAD=/guest/qemu-preload.so\0" if facts["backend"] == "qemu" else b"")
     assert re.findall(r"(\w+):", Path(f"/proc/{pid}/net/dev").read_text()) == ["lo"]
 
     root = Path(f"/proc/{pid}/root")

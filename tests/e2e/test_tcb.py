@@ -89,8 +89,9 @@ def test_files_and_privileges_are_the_listed_ones(traced: Traced) -> None:
     assert len(traced.observed) == 5
     for name, part in named(traced.running).items():
         files = [part, *part["libraries"]]
+        sources = {path["target"]: path.get("source") for path in part.get("paths", [])}
         for file in files:
-            content = Path(file["path"]).read_bytes()
+            content = Path(sources.get(file["path"]) or file["path"]).read_bytes()
             assert (len(content), hashlib.sha256(content).hexdigest()) == (
                 file["size"], file["sha256"])
         installed = named(traced.installed)[name]
