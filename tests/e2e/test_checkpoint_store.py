@@ -236,7 +236,8 @@ def kill_during(box: Box, victim: str, command: list[str], is_due: Callable[[str
     wait_for(lambda: not killed or gone(pid), "the victim to end")
     assert finish(user).status == 0 or killed
     if killed and victim == "shim":
-        box.wait()
+        # A rollback that loses its shim starts the sandbox again itself.
+        wait_for(lambda: box.inspect().get("shim_pid") != pid, "the daemon to notice")
         node.ok("start", box.name)
     return killed
 
@@ -299,6 +300,7 @@ def test_what_was_answered_outlasts_a_power_cut(busybox_root: Path, tmp_path: Pa
             patch.setattr(tempfile, "tempdir", disk)
             node = Node(shares_templates=False)
             node.ok("image", "import", busybox_root, "busybox")
+            subprocess.run(["sync", "-f", disk], check=True)
             box = node.create("dev", "--memory", "256M")
             tags = [step(box, number) for number in range(3)]
             node.ok("checkpoint", "rm", "dev", tags[1])

@@ -258,7 +258,7 @@ def test_npm(world: World, registry: str, npmrc: str, flags: tuple[str, ...]) ->
 
 
 @pytest.mark.parametrize("name, archive, destination", [
-    pytest.param("private", "https://debs.test", "debs.test:443", id="brokered"),
+    pytest.param("private", "https://debs.test", "debs.test:443", id="brokered", marks=slow),
     pytest.param("public", "http://deb.debian.org", "deb.debian.org:80", id="preset", marks=slow)])
 def test_apt(world: World, name: str, archive: str, destination: str) -> None:
     with world.reaching(destination, brokered=name == "private"):

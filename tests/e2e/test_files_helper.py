@@ -350,7 +350,7 @@ def assert_all_or_nothing(ws: Workspace, before: Any, after: Any) -> bool:
     return bool(now == after)
 
 
-@pytest.mark.parametrize("verb", ["apply", "undo"])
+@pytest.mark.parametrize("verb", ["apply", pytest.param("undo", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("effect", ["signal=KILL", "error=ENOSPC"])
 def test_a_fault_at_any_step_is_all_or_nothing(ws: Workspace, verb: str, effect: str) -> None:
     before, after = prepare_small(ws)
@@ -405,6 +405,7 @@ def test_an_edit_during_apply_is_not_overwritten(ws: Workspace, race: str) -> No
 
 
 @pytest.mark.skipif(not Path("/dev/loop-control").exists(), reason="needs loop devices")
+@pytest.mark.slow
 def test_a_power_cut_is_all_or_nothing(ws: Workspace) -> None:
     """A copy of a mounted image holds only what has reached the disk, as after a power cut."""
     def each(script: str) -> None:
@@ -558,6 +559,7 @@ def test_a_user_other_than_root(ws: Workspace) -> None:
     ws.assert_is_as_guest()
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_changes(ws: Workspace) -> None:
     ws.start("")
     data = parcel(*(record(FILE, f"{n:06}", b"text\n") for n in range(100000)))
