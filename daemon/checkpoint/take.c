@@ -77,12 +77,20 @@ static void describe_guest(const struct task *task, json_object *parent, json_ob
 static int check_ancestors(const struct tree *tree, json_object *parent, struct error *err)
 {
 	autojson json_object *chain = tree_chain(tree, parent);
-	CLEANUP(file_close_all) struct buf memory = { 0 }, disk = { 0 };
 
-	if (files_open_chain(tree, chain, PART_MEMORY, &memory, err) == 0 &&
-	    files_open_chain(tree, chain, PART_DISK, &disk, err) == 0)
-		return 0;
-	return error_hint(err, "stop it and start it, or roll it back to one that is whole");
+	JSON_FOREACH(step, chain) {
+		/* An ancestor's own state is not needed. */
+		for (size_t i = 0; i < HANDOVER_STATE; i++) {
+			if (!json_get(json_get(step.value, "files"), parts[i]))
+				continue;
+
+			autoclose int fd = files_open(tree, step.value, parts[i], err);
+			if (fd < 0)
+				return error_hint(err, "stop it and start it, or roll it back to "
+						       "one that is whole");
+		}
+	}
+	return 0;
 }
 
 static int save_guest(struct task *task, json_object *step, struct error *err)
