@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,8 +35,13 @@ def check_jail(box: Box) -> None:
         assert point == "/dev/kvm" or {"ro", "nosuid"} <= set(options.split(",")), mount
 
     own = rf"{box.node.home}/(images/blobs/\w+\.(layer|erofs)|sandboxes/{facts['id']}/scratch\S*)"
-    for target in descriptors(pid):
-        assert re.match(rf"socket:|pipe:|anon_inode:|/memfd:|/dev/kvm$|{own}$", target)
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        target = os.readlink(link)
+        if re.fullmatch(rf"{box.node.home}/templates/\w+\.img", target):
+            # A descriptor's link has the mode that it was opened with.
+            assert not link.lstat().st_mode & stat.S_IWUSR
+        else:
+            assert re.match(rf"socket:|pipe:|anon_inode:|/memfd:|/dev/kvm$|{own}$", target), target
 
 
 @pytest.mark.root
