@@ -237,7 +237,7 @@ def kill_during(box: Box, victim: str, command: list[str], is_due: Callable[[str
     assert finish(user).status == 0 or killed
     if killed and victim == "shim":
         # A rollback that loses its shim starts the sandbox again itself.
-        wait_for(lambda: box.inspect().get("shim_pid") != pid, "the daemon to notice")
+        wait_for(lambda: bool(box.inspect().get("shim_pid") != pid), "the daemon to notice")
         node.ok("start", box.name)
     return killed
 
