@@ -59,7 +59,7 @@ static int add_vmm(const struct survey *survey, const char *name, const char *pr
 	const struct backend *backend = backend_find(name);
 	autofree char *kernel = home_installed("lib/sandboxd/vmlinux");
 	autofree char *init = home_installed("lib/sandboxd/init.cpio");
-	autofree char *shown = xasprintf("/proc/%d/root/guest", pid);
+	autofree char *shown = xasprintf("/proc/%d/root/guest/vmlinux", pid);
 	/* One that was restored is shown no kernel. */
 	const bool restored = pid && access(shown, F_OK) < 0 && errno == ENOENT;
 	const struct machine_config config = { program, survey->emulated,
