@@ -10,11 +10,12 @@ from contextlib import closing
 
 import pytest
 
+import lab
 from archives import BUILD
-from harness import Process, finish, wait_for
+from harness import NOBODY, Process, finish, wait_for
 from killing import kill
 from roots import REPOSITORY
-from selftests import Report, User, needs_root
+from selftests import Report, User, installation, needs_root
 
 GROUPS = ["kernel", "authority", "base", "images", "ceilings", "ephemeral", "configuration",
           "escapes"]
@@ -54,6 +55,41 @@ def test_a_sample_holds(user: User) -> None:
     assert_held(report)
     assert list(report.checks) == SAMPLE
     assert os.geteuid() != 0 or report.having("skipped") == {}
+
+
+@needs_root
+@pytest.mark.slow
+@pytest.mark.both
+def test_everything_holds(user: User) -> None:
+    report = user.selftest()
+    assert_held(report)
+    assert list(report.checks) == list(listed(user))
+    assert all("sanitizers" in why for [why] in report.having("skipped").values())
+
+
+@pytest.mark.slow
+@pytest.mark.plain
+def test_everything_holds_without_root() -> None:
+    uid = NOBODY if os.geteuid() == 0 else None
+    with installation() as copy, closing(User(copy, uid)) as user:
+        report = user.selftest()
+        assert_held(report)
+        assert set(report.having("skipped")) - {"ceilings/cpu"} == {
+            name for name, is_for_root in listed(user).items() if is_for_root}
+
+
+@pytest.mark.slow
+@pytest.mark.plain
+def test_the_native_monitor_holds_in_the_lab() -> None:
+    names = "kernel/malformed-descriptors kernel/disk-bounds kernel/vmm-jail base ephemeral/spare"
+    output = lab.run(f"""PATH={BUILD.resolve()}/bin:$PATH; export SANDBOXD_HOME=/run/home
+        sandboxctl setup --backend native >/dev/null && sandboxctl selftest --json {names}
+        find /sys/fs/cgroup /run -name 'sandboxd-*'""", seconds=850)
+    report = Report(0, json.loads(output.out))
+    assert_held(report)
+    assert (report.document["backend"], report.document["emulated"]) == ("native", False)
+    flaws = report.checks["kernel/malformed-descriptors"]["evidence"]
+    assert sum("the guest was stopped for" in line for line in flaws) == 14
 
 
 @pytest.mark.plain
