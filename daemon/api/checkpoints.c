@@ -104,18 +104,16 @@ void api_checkpoint(struct request *request)
 /* It is saved at once, and recorded after. */
 static int remove_one(struct task *task, struct error *err)
 {
-	autojson json_object *reply = NULL;
+	struct snapshot_name base = { "" };
 	struct error unmerged;
 
 	if (tree_find_tag(&task->tree, task->request->item, &task->step, err) < 0 ||
-	    (task->running &&
-	     task_ask_shim(task, task_message(task, "checkpoint_base"), NULL, 0, &reply, err) < 0 &&
-	     err->code != ESRCH))
+	    task_ask_base(task, &base, err) < 0)
 		return -err->code;
 	task_record(task, "checkpoint.remove");
 	json_object_object_del(take(task->step), "tag");
 	/* What there is no room to merge waits, and the rest is freed. */
-	if (retain_compact(&task->tree, step_get(reply, "base"), &unmerged) < 0)
+	if (retain_compact(&task->tree, base.text, &unmerged) < 0)
 		error_print(&unmerged);
 	return tree_save(&task->tree, err);
 }
@@ -132,16 +130,16 @@ void api_remove_checkpoint(struct request *request)
 
 static int prepare_rollback(struct task *task, struct error *err)
 {
-	autojson json_object *reply = NULL;
+	struct snapshot_name base = { "" };
 	struct error unknown;
 
 	if (tree_find_tag(&task->tree, step_get(task->request->body, "tag"), &task->step, err) < 0)
 		return -err->code;
 	if (step_is_portable(task->step))
 		return relaunch_check(task, err);
-	task_ask_shim(task, task_message(task, "checkpoint_base"), NULL, 0, &reply, &unknown);
-	if (restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings,
-			    step_get(reply, "base"), &task->result, err) < 0)
+	task_ask_base(task, &base, &unknown);
+	if (restore_prepare(&task->tree, task->step, &task->plan.policy.ceilings, base.text,
+			    &task->result, err) < 0)
 		return -err->code;
 	task_record(task, "rollback");
 	return 0;

@@ -154,7 +154,7 @@ static int check_tag(const struct tree *tree, const char *tag, bool replace, str
 static int fill_step(struct task *task, unsigned flags, const struct node_checkpoints *limits,
 		     json_object *step, char **base, struct error *err)
 {
-	autojson json_object *reply = NULL;
+	struct snapshot_name last = { "" };
 
 	json_set_string(step, "created", units_now().text);
 	if (!(flags & TAKE_PORTABLE)) {
@@ -163,11 +163,9 @@ static int fill_step(struct task *task, unsigned flags, const struct node_checkp
 		*base = xstrdup(step_get(step, "id"));
 		return 0;
 	}
-	if (portable_dump(task, limits, step, err) < 0 ||
-	    (task_ask_shim(task, task_message(task, "checkpoint_base"), NULL, 0, &reply, err) < 0 &&
-	     err->code != ESRCH))
+	if (portable_dump(task, limits, step, err) < 0 || task_ask_base(task, &last, err) < 0)
 		return -err->code;
-	*base = xstrdup(step_get(reply, "base"));
+	*base = xstrdup(last.text);
 	return 0;
 }
 

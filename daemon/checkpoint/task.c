@@ -1,5 +1,7 @@
 #include "daemon/checkpoint/task.h"
 
+#include <stdio.h>
+
 #include "common/home.h"
 #include "daemon/audit/audit.h"
 
@@ -54,6 +56,17 @@ int task_ask_shim(const struct task *task, json_object *message, const int *fds,
 	if (reply)
 		*reply = take(answer.body);
 	return 0;
+}
+
+int task_ask_base(const struct task *task, struct snapshot_name *base, struct error *err)
+{
+	autojson json_object *reply = NULL;
+	int result = task->running ? task_ask_shim(task, task_message(task, "checkpoint_base"),
+						   NULL, 0, &reply, err)
+				   : 0;
+
+	snprintf(base->text, sizeof base->text, "%s", step_get(reply, "base"));
+	return result == -ESRCH ? 0 : result;
 }
 
 /* The end */

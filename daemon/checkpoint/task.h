@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/channel.h"
+#include "common/snapshot.h"
 #include "daemon/checkpoint/tree.h"
 #include "daemon/sandbox/sandbox.h"
 
@@ -54,3 +55,6 @@ int task_ask_shim(const struct task *task, json_object *message, const int *fds,
 		  json_object **reply, struct error *err);
 /* A message for the shim that says which checkpoint was stored last. */
 json_object *task_message(const struct task *task, const char *op);
+/* The id of the step that the guest's next checkpoint will follow; empty if none runs or it fails.
+ */
+int task_ask_base(const struct task *task, struct snapshot_name *base, struct error *err);

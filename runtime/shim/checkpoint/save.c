@@ -80,7 +80,7 @@ int save_checkpoint(struct message *message, struct error *err)
 	save_settle_base(message->body);
 
 	int result = save_parts(message->fds, err);
-	if (was_paused || (result == 0 && json_get_bool(message->body, "stay_paused")))
+	if (was_paused)
 		return result;
 	/* The guest's clock stood still. */
 	guest_set_clock();

@@ -9,7 +9,7 @@
 
 /*
  * A "checkpoint" message brings empty files, in the order of enum handover_part. The disk's stays
- * empty if the sandbox has none. With "stay_paused", the guest does not go on afterwards.
+ * empty if the sandbox has none. A guest that is paused stays so.
  */
 int save_checkpoint(struct message *message, struct error *err);
 /*
