@@ -180,6 +180,7 @@ def test_the_grants_are_those_of_the_moment(dev: Box, tmp_path: Path) -> None:
         assert "revoked\n" not in order(box, "cat <&3; cat /revoked/f 2>/dev/null")
         order(box, "echo x >&4; echo x >&5; echo x >>/narrowed/f")
         assert box.sh("cat /narrowed/f /later/f").ok() == "narrowed\nlater\n"
+        assert box.sh("awk '$2 == \"/narrowed\" { print $4 }' /proc/mounts").ok().startswith("ro,")
         assert sorted(grant["target"] for grant in box.inspect()["grants"]) == [
             "/later", "/narrowed"]
     assert [(tmp_path / name / "f").read_text() for name in ("revoked", "narrowed")] == [
