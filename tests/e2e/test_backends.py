@@ -22,10 +22,11 @@ DISKS = """
 # The guest's resident memory, in KiB
 ANONYMOUS = "awk '/RssAnon/ { print $2 }' /proc/$VMM/status"
 
+# Linux reports free pages only while over 64 MiB is free, so the guest has much more than that.
 MAIN = """
     sh seq 200000 | head -c 1M >whole; head -c 32K whole >first; tail -c +32769 whole >second
     sh truncate -s 4M scratch
-    size 96 2 0 0
+    size 160 2 0 0
     {disks}
     start
     ready: hear
@@ -106,9 +107,9 @@ END {{ print sum }}'
     orphan: restore b
     sh head -c -1 b >short
     short: restore flat short
-    size 96 1 0 0
+    size 160 1 0 0
     shape: restore flat
-    size 96 2 0 0
+    size 160 2 0 0
     sh cp b spoilt; head -c 4K /dev/zero | tr '\\0' '\\377' | {spoil}
     spoilt: restore flat spoilt
 """
@@ -118,7 +119,7 @@ SPOIL = ("dd of=spoilt conv=notrunc oflag=seek_bytes status=none seek=$(($(stat 
 
 # Traced: a restored monitor, made to do all that it can.
 EVERYTHING = f"""
-    size 96 2 100000 0
+    size 160 2 100000 0
     {DISKS}
     restore flat
     ask check
@@ -128,10 +129,10 @@ EVERYTHING = f"""
     snapshot d
     commit
     resume
-    ask fill 8 10 1
+    ask fill 8 32 1
     filled: sh {ANONYMOUS} | tee filled
     ask release
-    released: sh for i in $(seq 120); do [ $({ANONYMOUS}) -lt $(($(cat filled) - 4000)) ] \
+    released: sh for i in $(seq 120); do [ $({ANONYMOUS}) -lt $(($(cat filled) - 12000)) ] \
 && break; sleep 1; done; {ANONYMOUS}
     snapshot e
     resume
@@ -232,14 +233,14 @@ def test_what_cannot_be_saved_or_restored_is_refused(seen: Transcript) -> None:
     assert "2 of 2 does not follow" in seen.error("gap")
     assert "parent is missing" in seen.error("orphan")
     assert "cut short" in seen.error("short")
-    assert re.search("with 96 MiB and 2 vCPUs, and .* 1 vCPU$", seen.error("shape"))
+    assert re.search("with 160 MiB and 2 vCPUs, and .* 1 vCPU$", seen.error("shape"))
     assert re.search("another release|migration stream", seen.error("spoilt"))
 
 
 @pytest.mark.plain
 def test_native_returns_free_memory_and_stops_a_guest_that_misbehaves(native: Run) -> None:
     seen = native.traced.read(native.sections)
-    assert seen.number("released") < seen.number("filled") - 4000
+    assert seen.number("released") < seen.number("filled") - 12000
     assert seen.text("misbehaved") == "3 setting up a virtqueue that does not exist"
 
 
