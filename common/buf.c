@@ -3,6 +3,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#ifdef SANDBOXD_SANITIZE
+#include <sanitizer/asan_interface.h>
+
+#define FENCE 64
+#endif
+
+/* Makes ASan allow `size` bytes after the contents, and report an access just beyond those. */
+static void fence(const struct buf *buf UNUSED, size_t size UNUSED)
+{
+#ifdef SANDBOXD_SANITIZE
+	if (!buf->memory)
+		return;
+
+	const char *end = buf->data + buf->length + size;
+
+	ASAN_UNPOISON_MEMORY_REGION(end - size, size);
+	ASAN_POISON_MEMORY_REGION(end, MIN(FENCE, buf->memory + buf->capacity - end));
+#endif
+}
+
 void buf_free(struct buf *buf)
 {
 	free(buf->memory);
@@ -15,14 +35,14 @@ static void move_to_front(struct buf *buf)
 		buf->data = memmove(buf->memory, buf->data, buf->length);
 }
 
-char *buf_reserve(struct buf *buf, size_t size)
+static void make_room(struct buf *buf, size_t size)
 {
 	size_t needed;
 
 	if (__builtin_add_overflow(buf->length, size, &needed))
 		abort();
 	if (buf->memory && needed <= buf->capacity - (size_t)(buf->data - buf->memory))
-		return buf->data + buf->length;
+		return;
 
 	move_to_front(buf);
 	/* Spare room as large as the contents keeps the cost of moving them constant per byte. */
@@ -31,11 +51,18 @@ char *buf_reserve(struct buf *buf, size_t size)
 			abort();
 		buf->data = buf->memory = xreallocarray(buf->memory, buf->capacity, 1);
 	}
+}
+
+char *buf_reserve(struct buf *buf, size_t size)
+{
+	make_room(buf, size);
+	fence(buf, size);
 	return buf->data + buf->length;
 }
 
 void buf_commit(struct buf *buf, size_t size)
 {
+	fence(buf, size);
 	buf->length += size;
 }
 

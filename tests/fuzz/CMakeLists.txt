@@ -39,10 +39,11 @@ function(fuzz_target name)
 endfunction()
 
 set(net ${PROJECT_SOURCE_DIR}/images/guest/init/net)
-fuzz_target(devices SOURCES devices.c LINK vmm_devices)
+fuzz_target(devices SOURCES devices.c devices_boot.c LINK vmm_x86)
+target_link_options(fuzz-devices PRIVATE LINKER:--wrap=_exit,--wrap=writev)
 fuzz_target(mounts SOURCES mounts.c PROGRAMS sandbox-broker)
-foreach(function error_print exit file_read_fd guest_malformed guest_notify guest_reply
-    request_resume shim_may_write shim_note_denial shim_note_read slots_remove)
+foreach(function buf_reserve error_print exit file_read_fd guest_malformed guest_notify guest_reply
+    recv request_resume shim_may_write shim_note_denial shim_note_read slots_remove)
   target_link_options(fuzz-mounts PRIVATE LINKER:--wrap=${function})
 endforeach()
 fuzz_target(guest

@@ -5,6 +5,7 @@
  */
 #include <setjmp.h>
 #include <sys/inotify.h>
+#include <sys/socket.h>
 
 #include "runtime/broker/cache.h"
 #include "runtime/broker/ops.h"
@@ -23,16 +24,22 @@ static bool shim_agrees;
 static jmp_buf ended;
 static struct slots *tables[2]; /* of nodes and of handles */
 static const struct fuzz_input *saved_table;
-static struct buf *table_copy;
+/* The broker's own copy of the bytes that it is reading, which it keeps when it exits. */
+static struct buf *held;
+static bool may_exit;
+static struct fuzz_input arriving;
 
 /* The linker sends these calls of the broker's here. */
 #define WRAP(function) __typeof__(function) __wrap_##function
 _Noreturn void __wrap_exit(int status);
+WRAP(buf_reserve);
 WRAP(error_print);
 WRAP(file_read_fd);
+WRAP(recv);
 WRAP(request_resume);
 WRAP(slots_remove);
 _Noreturn void __real_exit(int status);
+__typeof__(buf_reserve) __real_buf_reserve;
 __typeof__(file_read_fd) __real_file_read_fd;
 __typeof__(slots_remove) __real_slots_remove;
 WRAP(guest_reply);
@@ -92,18 +99,41 @@ void __wrap_slots_remove(struct slots *table, uint32_t id)
 
 int __wrap_file_read_fd(int fd, size_t limit, struct buf *out)
 {
-	if (!saved_table)
+	if (!saved_table || !may_exit)
 		return __real_file_read_fd(fd, limit, out);
 	buf_add(out, saved_table->bytes, saved_table->size);
-	table_copy = out;
+	held = out;
 	return 0;
+}
+
+char *__wrap_buf_reserve(struct buf *buf, size_t size)
+{
+	if (arriving.size > 0)
+		held = buf;
+	return __real_buf_reserve(buf, size);
+}
+
+ssize_t __wrap_recv(int fd UNUSED, void *to, size_t size, int flags UNUSED)
+{
+	size = MIN(size, arriving.size);
+	memcpy(to, arriving.bytes, size);
+	arriving.bytes += size;
+	arriving.size -= size;
+	return (ssize_t)size;
+}
+
+static void free_held(void)
+{
+	if (held)
+		buf_free(held);
+	held = NULL;
 }
 
 void __wrap_exit(int status)
 {
-	if (!saved_table)
+	if (!may_exit)
 		__real_exit(status);
-	buf_free(table_copy);
+	free_held();
 	longjmp(ended, 1);
 }
 
@@ -196,17 +226,8 @@ static int next_descriptor(void)
 }
 
 /* Each request is an opcode, a node, the size of its body, and that. */
-static bool run_requests(struct fuzz_input *in, const struct fuzz_input *table)
+static void run_requests(struct fuzz_input *in)
 {
-	if (setjmp(ended)) {
-		saved_table = NULL;
-		return false;
-	}
-	saved_table = table;
-	if (table)
-		table_load(-1, false);
-	saved_table = NULL;
-	replies = 0;
 	for (int sent = 1; sent <= MAX_REQUESTS && in->size > 0; sent++) {
 		uint32_t opcode = fuzz_number(in, 1), node = fuzz_number(in, 1);
 		size_t size = fuzz_number(in, 1);
@@ -218,11 +239,50 @@ static bool run_requests(struct fuzz_input *in, const struct fuzz_input *table)
 		lock_retry();
 		EXPECT(replies <= sent);
 	}
+}
+
+static void run_after_restore(struct fuzz_input *in)
+{
+	table_load(-1, false);
+	saved_table = NULL;
+	held = NULL;
+	run_requests(in);
+}
+
+/* The size of the pieces, and the bytes as they are on the wire, with whole headers. */
+static void run_stream(struct fuzz_input *in)
+{
+	const size_t step = 1 + fuzz_number(in, 1);
+	struct fuse_in_header header;
+	size_t used = 0;
+	int sent = 0;
+
+	for (size_t at = 0; at < in->size && sent < MAX_REQUESTS; at += step) {
+		arriving = (struct fuzz_input){ in->bytes + at, MIN(step, in->size - at) };
+		while (arriving.size > 0)
+			guest_receive();
+		for (const char *message; (message = guest_next(&header)); used += header.len) {
+			EXPECT(header.len <= in->size - used &&
+			       memcmp(message, in->bytes + used, header.len) == 0);
+			request_run(&header, message);
+			sent++;
+			EXPECT(replies <= sent);
+		}
+	}
+}
+
+static bool survives(void (*run)(struct fuzz_input *in), struct fuzz_input *in)
+{
+	replies = 0;
+	may_exit = true;
+	if (setjmp(ended))
+		return false;
+	run(in);
 	return true;
 }
 
 /* The first byte gives the mount's terms. */
-static bool serve(struct fuzz_input *in, const struct fuzz_input *table)
+static bool serve(void (*run)(struct fuzz_input *in), struct fuzz_input *in)
 {
 	if (!node_get(FUSE_ROOT_ID))
 		start();
@@ -233,7 +293,10 @@ static bool serve(struct fuzz_input *in, const struct fuzz_input *table)
 	shim_agrees = terms & 2;
 	request_init(terms & 1, (terms >> 2) % (BROKER_ROOT + 1));
 
-	bool accepted = run_requests(in, table);
+	bool accepted = survives(run, in);
+	may_exit = false;
+	saved_table = NULL;
+	free_held();
 	forget_all();
 	EXPECT(next_descriptor() == free_before);
 	EXPECT(!had_events(outside_events));
@@ -247,16 +310,24 @@ static bool serve(struct fuzz_input *in, const struct fuzz_input *table)
 
 FUZZ(requests)
 {
-	return serve(in, NULL);
+	return serve(run_requests, in);
+}
+
+FUZZ(stream)
+{
+	return serve(run_stream, in);
 }
 
 /* The size of a checkpoint's table of files, that table, and what the restored guest asks. */
 FUZZ(table)
 {
 	size_t size = fuzz_number(in, 2);
-	const struct fuzz_input table = { in->bytes, MIN(size, in->size) };
+	static struct fuzz_input table;
+
+	table = (struct fuzz_input){ in->bytes, MIN(size, in->size) };
 
 	in->bytes += table.size;
 	in->size -= table.size;
-	return serve(in, &table);
+	saved_table = &table;
+	return serve(run_after_restore, in);
 }

@@ -1,3 +1,7 @@
+#ifdef SANDBOXD_SANITIZE
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "common/buf.h"
 #include "tests/unit/unit.h"
 
@@ -49,12 +53,27 @@ TEST(a_queue_keeps_order_in_bounded_memory)
 	assert_in_range(buf.capacity, 1, 4096);
 }
 
+#ifdef SANDBOXD_SANITIZE
+TEST(the_sanitizer_sees_a_read_past_the_contents)
+{
+	autobuf struct buf buf = { 0 };
+
+	memset(buf_reserve(&buf, 100), 0, 100);
+	buf_commit(&buf, 3);
+	assert_false(__asan_address_is_poisoned(buf.data + 2));
+	assert_true(__asan_address_is_poisoned(buf.data + 3));
+}
+#endif
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_zeroed_buffer_is_empty_text),
 		cmocka_unit_test(text_is_taken_from_the_first_byte_kept),
 		cmocka_unit_test(a_queue_keeps_order_in_bounded_memory),
+#ifdef SANDBOXD_SANITIZE
+		cmocka_unit_test(the_sanitizer_sees_a_read_past_the_contents),
+#endif
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
