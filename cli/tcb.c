@@ -93,7 +93,8 @@ static void print_privileges(json_object *privileges)
 				   : "the operator";
 
 	if (!json_get_bool(privileges, "jailed")) {
-		show_line("  %-*snot jailed: all of the operator's", LABEL, "privileges");
+		show_line("  %-*snot jailed: all of the operator's%s", LABEL, "privileges",
+			  json_get_bool(privileges, "landlock") ? ", within Landlock's paths" : "");
 		return;
 	}
 	show_line("  %-*sjailed%s, as %s", LABEL, "privileges",

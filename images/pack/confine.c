@@ -1,36 +1,12 @@
 #include "images/pack/confine.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
-#include "common/filter.h"
 #include "images/digest.h"
 #include "images/pack/limit.h"
-
-/* clang-format off */
-static const struct filter_rule rules[] = {
-	/* Reading the source */
-	{ "openat" }, { "openat2" }, { "close" }, { "read" }, { "pread64" }, { "lseek" },
-	{ "fstat" }, { "newfstatat" }, { "fstatfs" }, { "getdents64" }, { "readlinkat" },
-	{ "llistxattr" }, { "lgetxattr" },
-	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_GETFL } },
-	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_SETFD } },
-	{ "fcntl", 0, { 1, SCMP_CMP_EQ, F_DUPFD_CLOEXEC } },
-	/* Writing the store. Landlock does not cover times, so they are set by descriptor only. */
-	{ "write" }, { "poll" }, { "sendfile" }, { "fsync" }, { "fdatasync" }, { "flock" },
-	{ "mkdirat" }, { "linkat" }, { "renameat" }, { "unlinkat" }, { "fchmod" },
-	{ "utimensat", 0, { 1, SCMP_CMP_EQ, 0 } },
-	/* The C library */
-	{ "mmap", 0, { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } },
-	{ "brk" }, { "mremap" }, { "munmap" }, { "madvise" }, { "futex" }, { "sysinfo" },
-	{ "getrandom" }, { "getpid" }, { "gettid" }, { "clock_gettime" }, { "clock_nanosleep" },
-	{ "restart_syscall" }, { "exit_group" },
-	{ NULL },
-};
-/* clang-format on */
+#include "images/pack/syscalls.h"
 
 /* libarchive sets no bound of its own on a map of holes or on xz's dictionary. */
 static int limit_memory(UNUSED struct error *err)
@@ -56,5 +32,5 @@ int confine(const struct landlock_path *paths, size_t count, struct error *err)
 	signal(SIGXFSZ, SIG_IGN);
 	if (limit_memory(err) < 0 || landlock_confine(paths, count, err) < 0)
 		return -err->code;
-	return filter_apply(rules, err);
+	return filter_apply(pack_syscalls, err);
 }

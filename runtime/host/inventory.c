@@ -3,7 +3,9 @@
 #include <sys/utsname.h>
 
 #include "common/home.h"
+#include "common/landlock.h"
 #include "common/strv.h"
+#include "images/pack/syscalls.h"
 #include "runtime/backend/backend.h"
 #include "runtime/broker/source.h"
 #include "runtime/broker/syscalls.h"
@@ -88,14 +90,21 @@ static int add_vmm(const struct survey *survey, const char *name, const char *pr
 	return binary_describe_process(pid, component, err);
 }
 
-static int add_shim(const struct survey *survey, pid_t pid, struct error *err)
+static json_object *set_not_jailed(json_object *component)
 {
-	json_object *component =
-		add_component(survey, "sandbox-shim", "the link's headers and fixed-size messages");
 	json_object *privileges = json_set_object(component, "privileges");
 
 	json_set_bool(privileges, "jailed", false);
 	json_set_string(privileges, "user", "operator");
+	return privileges;
+}
+
+static int add_shim(const struct survey *survey, pid_t pid, struct error *err)
+{
+	json_object *component =
+		add_component(survey, "sandbox-shim", "the link's headers and fixed-size messages");
+
+	set_not_jailed(component);
 	return describe_ours(component, "sandbox-shim", pid, err);
 }
 
@@ -142,11 +151,26 @@ static int add_files(const struct survey *survey, struct error *err)
 static int add_relay(const struct survey *survey, struct error *err)
 {
 	json_object *component =
-		add_component(survey, "sandbox-relay", "the output of an exec, for the HTTP API");
+		add_component(survey, "sandbox-relay", "a command's output, for the HTTP API");
 
 	jail_describe(&(struct jail){ .uid = HOST_JAIL_UID, .syscalls = relay_syscalls },
 		      component);
 	return describe_ours(component, "sandbox-relay", 0, err);
+}
+
+/* It has no root of its own, so only Landlock keeps it to its paths. */
+static int add_image(const struct survey *survey, struct error *err)
+{
+	const struct jail_path paths[] = { { "the image store", .flags = JAIL_WRITE },
+					   { "the spec's folder and its downloads" } };
+	const bool landlock = landlock_available();
+	json_object *component = add_component(survey, "sandbox-image",
+					       "what the commands of an image build changed");
+
+	jail_describe(&(struct jail){ 0, paths, landlock ? ARRAY_LEN(paths) : 0, pack_syscalls },
+		      component);
+	json_set_bool(set_not_jailed(component), "landlock", landlock);
+	return describe_ours(component, "sandbox-image", 0, err);
 }
 
 static int add_if_broker(const struct survey *survey, pid_t shim, const char *pid,
@@ -269,5 +293,5 @@ int inventory_run(json_object *request, json_object *result, struct error *err)
 		return -err->code;
 	describe_kernel(!emulated || json_get(programs, "native"),
 			json_set_object(result, "kernel"));
-	return add_files(&survey, err) ?: add_relay(&survey, err);
+	return add_files(&survey, err) ?: add_relay(&survey, err) ?: add_image(&survey, err);
 }

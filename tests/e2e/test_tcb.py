@@ -48,6 +48,7 @@ def traced(busybox_root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iter
                   "-A", "-o", f"{folder}/trace"]
         tracer = node.spawn(*strace, "-p", str(pid := node.daemon_pid()))
         wait_for(lambda: process_status(pid)["TracerPid"] != "0", "strace")
+        node.ok("image", "import", folder / "ro", "empty")
         node.ok("create", "--name", "dev", "--mount", f"{folder}/ro:/ro", "--mount",
                 f"{folder}/rw:/rw:rw", "--allow", "api.test", "--secret", "KEY@api.test", "busybox",
                 env={"KEY": "0123456789abcdef"})
@@ -80,7 +81,7 @@ def test_each_loaded_filter_is_the_listed_one(traced: Traced) -> None:
         rules = listed[name]["syscalls"]
         for spoilt in (rules[1:], [*rules, {"name": "mount", "allowed": True}]):
             assert len(filters.differences({"syscalls": spoilt}, program)) == 1
-    assert checked == set(listed) - {"sandbox-shim"} and len(checked) == 6
+    assert checked == set(listed) - {"sandbox-shim"} and len(checked) == 7
 
 
 @pytest.mark.root
