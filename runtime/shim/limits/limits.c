@@ -47,11 +47,10 @@ static void on_wall_time_over(struct timer *timer UNUSED)
 /* All but the cgroup's and the VMM's. The rest are read where they are used. */
 static void apply(void)
 {
-	uint64_t timeout = ceilings()->timeout_ms;
+	uint64_t timeout = ceilings()->timeout_ms, passed = loop_now() - started_at;
 
 	if (timeout)
-		loop_after(&wall_timer, timeout - MIN(timeout, loop_now() - started_at),
-			   on_wall_time_over);
+		loop_after(&wall_timer, timeout - MIN(timeout, passed), on_wall_time_over);
 	allowance_set(ceilings());
 	bandwidth_set(ceilings()->net_bandwidth, governor_buffers());
 }
