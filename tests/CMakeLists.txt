@@ -20,7 +20,7 @@ unit_tests(broker broker_tables broker_relay)
 unit_tests(daemon chain)
 unit_tests(guest guest_dns)
 unit_tests(backend backend)
-unit_tests(vmm vmm_x86)
+unit_tests(vmm vmm_loop)
 
 add_subdirectory(fuzz)
 add_subdirectory(e2e/guest)

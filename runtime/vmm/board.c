@@ -37,8 +37,14 @@ violation_t board_access(struct board *board, uint64_t address, unsigned size, b
 
 	if (slot >= LAYOUT_SLOTS)
 		return "using an address that has neither memory nor a device";
-	return write ? virtio_write(device_at(board, slot), offset, size, *value)
-		     : virtio_read(device_at(board, slot), offset, size, value);
+	if (!write)
+		return virtio_read(device_at(board, slot), offset, size, value);
+
+	violation_t violation = virtio_write(device_at(board, slot), offset, size, *value);
+	/* In waiting for the host, one disk may have completed another's requests. */
+	if (!violation && !virtio_is_lock_free(offset))
+		board_announce(board);
+	return violation;
 }
 
 violation_t board_serve(struct board *board)

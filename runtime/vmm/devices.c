@@ -1,6 +1,7 @@
 #include "runtime/vmm/devices.h"
 
 #include <fcntl.h>
+#include <linux/virtio_mmio.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -116,10 +117,20 @@ void devices_create(const struct monitor_config *config)
 
 	/* The guest spins until the other queues are served, so their vCPU may as well do it. */
 	wakeup = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
-	vm_forward_notifications(LAYOUT_CONSOLE, CONSOLE_LINK_OUT, wakeup);
+	vm_forward_writes(LAYOUT_CONSOLE, VIRTIO_MMIO_QUEUE_NOTIFY, CONSOLE_LINK_OUT, wakeup);
 	for (unsigned slot = 0; slot < WIRE_DISK_COUNT; slot++)
 		if (disks[slot].file_count > 0)
-			vm_forward_notifications(LAYOUT_FIRST_DISK + slot, 0, wakeup);
+			vm_forward_writes(LAYOUT_FIRST_DISK + slot, VIRTIO_MMIO_QUEUE_NOTIFY, 0,
+					  wakeup);
+
+	/*
+	 * Nobody hears the console's interrupts acknowledged, which spares each a trip out of the
+	 * kernel. Its status then always says to look at the rings, and no pin depends on that.
+	 */
+	int unheard = (int)must(eventfd(0, EFD_NONBLOCK), "create an eventfd");
+	vm_forward_writes(LAYOUT_CONSOLE, VIRTIO_MMIO_INTERRUPT_ACK, VIRTIO_MMIO_INT_VRING,
+			  unheard);
+	close(unheard);
 }
 
 static bool main_thread_is_behind(void)
@@ -156,8 +167,8 @@ const struct vcpu_handlers devices_handlers = { on_access, on_shut_down };
 
 static void await(struct pollfd *fds, size_t count, uint64_t deadline)
 {
-	bool timed = deadline != 0 && deadline != BOARD_NEVER;
-	uint64_t left = timed ? deadline - MIN(deadline, now_ns()) : 0;
+	uint64_t now = deadline != 0 && deadline != BOARD_NEVER ? now_ns() : deadline;
+	uint64_t left = deadline - MIN(deadline, now);
 	struct timespec timeout = { (time_t)(left / NS_PER_SECOND), (long)(left % NS_PER_SECOND) };
 
 	if (ppoll(fds, count, deadline == BOARD_NEVER ? NULL : &timeout, NULL) < 0 &&

@@ -1,4 +1,5 @@
 /* sandbox-vmm: the native backend's monitor. It runs one guest, and ends with it. */
+#include <malloc.h>
 #include <signal.h>
 
 #include "runtime/jail/jail.h"
@@ -88,6 +89,8 @@ int main(void)
 	/* No guest has run yet. From here on, one may be in control. */
 	for (int fd = MONITOR_KVM_FD; fd < MONITOR_FIRST_DISK_FD; fd++)
 		close(fd);
+	/* libseccomp frees memory once the filter is in force, and the filter has no brk. */
+	mallopt(M_TRIM_THRESHOLD, -1);
 	if (filter_apply(monitor_syscalls, &err) < 0)
 		quit("%s", err.message);
 	if (config.flags & MONITOR_RESTORE)

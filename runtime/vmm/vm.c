@@ -1,7 +1,6 @@
 #include "runtime/vmm/vm.h"
 
 #include <linux/kvm.h>
-#include <linux/virtio_mmio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -80,17 +79,17 @@ void vm_release(void *pages, size_t size)
 	must(madvise(pages, size, MADV_DONTNEED), "release the guest's free memory");
 }
 
-void vm_forward_notifications(unsigned slot, unsigned queue, int eventfd)
+void vm_forward_writes(unsigned slot, uint32_t offset, uint32_t value, int eventfd)
 {
 	const struct kvm_ioeventfd event = {
-		.datamatch = queue,
-		.addr = LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE + VIRTIO_MMIO_QUEUE_NOTIFY,
+		.datamatch = value,
+		.addr = LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE + offset,
 		.len = sizeof(uint32_t),
 		.fd = eventfd,
 		.flags = KVM_IOEVENTFD_FLAG_DATAMATCH,
 	};
 
-	must(ioctl(vm.fd, KVM_IOEVENTFD, &event), "listen to a virtqueue");
+	must(ioctl(vm.fd, KVM_IOEVENTFD, &event), "listen to a device's register");
 }
 
 void vm_start_logging(void)

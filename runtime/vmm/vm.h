@@ -17,8 +17,8 @@ extern struct vm vm;
 void vm_create(int kvm, uint64_t size, int memory_fd);
 void vm_interrupt(unsigned slot);
 void vm_release(void *pages, size_t size);
-/* A notification of this queue then signals the eventfd, and does not leave the kernel. */
-void vm_forward_notifications(unsigned slot, unsigned queue, int eventfd);
+/* Writing that value to that register then signals the eventfd, and does not leave the kernel. */
+void vm_forward_writes(unsigned slot, uint32_t offset, uint32_t value, int eventfd);
 
 /* Costs the guest its huge pages, so it waits until a snapshot has something to follow. */
 void vm_start_logging(void);

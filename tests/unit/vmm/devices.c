@@ -124,6 +124,14 @@ TEST(malformed_requests_are_violations)
 	assert_violation(rig_serve(), "status");
 }
 
+TEST(what_one_disks_reset_completes_for_another_is_announced)
+{
+	offer_request(RIG_IMAGE, VIRTIO_BLK_T_IN, 0, 512);
+	assert_null(rig_write(RIG_SCRATCH, VIRTIO_MMIO_STATUS, 0));
+	assert_int_equal(rig_used(RIG_IMAGE, 0)->idx, 1);
+	assert_int_equal(rig.interrupts[RIG_IMAGE], 1);
+}
+
 /* Keeps two disks busy for ten seconds, and counts what each gets through. */
 static void saturate(uint32_t length, unsigned counts[2])
 {
@@ -279,6 +287,7 @@ int main(void)
 		RIG_TEST(the_hosts_failures_reach_the_guest),
 		RIG_TEST(flushes_and_discards_reach_the_host),
 		RIG_TEST(malformed_requests_are_violations),
+		RIG_TEST(what_one_disks_reset_completes_for_another_is_announced),
 		RIG_TEST(disks_share_a_limit_on_requests),
 		RIG_TEST(disks_share_a_limit_on_bytes),
 		RIG_TEST(ports_are_announced_as_buffers_allow),

@@ -43,6 +43,8 @@ static struct rig {
 	violation_t late_violation; /* from completing a request */
 	uint64_t now, released;
 	int peers[CONSOLE_PORTS];
+	/* If set, the driver reaches a device through this, and not on `board`. */
+	void (*bus)(uint64_t address, unsigned size, bool write, uint64_t *value);
 	uint16_t next_descriptor[LAYOUT_SLOTS][VIRTIO_MAX_QUEUES];
 } rig;
 
@@ -118,18 +120,26 @@ static inline uint64_t rig_now(void)
 
 /* The driver */
 
+static inline violation_t rig_access(unsigned slot, uint32_t offset, bool write, uint64_t *value)
+{
+	uint64_t address = LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE + offset;
+
+	if (!rig.bus)
+		return board_access(&rig.board, address, 4, write, value);
+	rig.bus(address, 4, write, value);
+	return NULL;
+}
+
 static inline violation_t rig_write(unsigned slot, uint32_t offset, uint64_t value)
 {
-	return board_access(&rig.board, LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE + offset, 4,
-			    true, &value);
+	return rig_access(slot, offset, true, &value);
 }
 
 static inline uint32_t rig_read(unsigned slot, uint32_t offset)
 {
 	uint64_t value;
 
-	REQUIRE(!board_access(&rig.board, LAYOUT_MMIO_BASE + slot * LAYOUT_MMIO_SIZE + offset, 4,
-			      false, &value));
+	REQUIRE(!rig_access(slot, offset, false, &value));
 	return value;
 }
 
@@ -188,7 +198,8 @@ static inline void rig_offer_head(unsigned slot, unsigned queue, uint16_t head)
 {
 	struct vring_avail *avail = rig_avail(slot, queue);
 
-	avail->ring[avail->idx++ % RIG_QUEUE_SIZE] = head;
+	avail->ring[avail->idx % RIG_QUEUE_SIZE] = head;
+	__atomic_add_fetch(&avail->idx, 1, __ATOMIC_SEQ_CST);
 }
 
 /* Chains the descriptors, and returns their head. */
