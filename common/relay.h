@@ -8,7 +8,7 @@
 enum relay_fd {
 	RELAY_MESSAGES, /* the session's, from the daemon, ending with "exit" */
 	RELAY_REPLY,
-	RELAY_COMPLAINTS,
+	RELAY_COMPLAINTS, /* only until it is in its jail */
 	RELAY_STDOUT,
 	RELAY_STDERR,
 	RELAY_FD_COUNT,

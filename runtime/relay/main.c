@@ -191,6 +191,8 @@ int main(int argc, char **argv)
 	    !units_parse_uint(argv[3], GIB, &limit)) {
 		error_set(&err, EINVAL, "this program is started by sandboxd");
 	} else if (confine((uid_t)uid, &err) == 0) {
+		/* It is the daemon's log, which is not for one that reads a guest's bytes. */
+		close(RELAY_COMPLAINTS);
 		as_base64 = streq(argv[2], "base64");
 		_exit(relay());
 	}
