@@ -13,7 +13,7 @@ class Bug:
     file: str
     old: str
     new: str
-    caught_by: str  # a function, and the label or @kind of its goals; or part of an assertion
+    caught_by: str  # a function and the label or @kind of its goals, a lemma, or an assertion
     always: bool = False  # in the default run
 
     def plant(self, folder: Path) -> Path:
@@ -29,6 +29,9 @@ IN_CODE = [
     Bug("a grant outlives its expiry", "policy/core.c",
         "return expires_at_ms == 0 || now_ms <", "return expires_at_ms == 0 || now_ms <=",
         "core_is_live @ensures"),
+    Bug("starting a grant moves its expiry later", "policy/core.c",
+        "expires_at_ms < end ? expires_at_ms", "expires_at_ms > end ? expires_at_ms",
+        "core_expiry never_later"),
     Bug("/ab is within /a", "policy/core.c",
         "return shared == 1 || is_end(path[shared]);", "return true;", "core_path_within @ensures"),
     Bug("a path may have ..", "policy/core.c",
@@ -47,6 +50,9 @@ IN_CODE = [
         "return brokered;", "return true;", "is_served @ensures"),
     Bug("a wrapped address escapes a denial", "policy/cover.c",
         "host_list_holds(&node->denied, &d->inner, 0)", "false", "judge_address @ensures"),
+    Bug("an address is dialled whatever its verdict", "policy/cover.c",
+        "return reason == DECISION_GRANTED ? decision", "return true ? decision",
+        "cover_decide_address only_if_open"),
     Bug("the revoked grant stays", "policy/cover.c",
         "move(&grants[i], &grants[i + 1]);", ";", "close_gap shifts"),
     Bug("a launch may hold a denied path", "policy/permit.c",
@@ -84,6 +90,13 @@ IN_CODE = [
     Bug("a write runs past its file", "runtime/vmm/block_order.c",
         "order->length < left ? order->length : left", "order->length",
         "block_order_next inside"),
+]
+
+IN_STATEMENT = [
+    Bug("a removal may make another grant writable", "policy/statement.h",
+        r" && \at(a->writable, A) == \at(b->writable, B)", "", "fewer_allow_less"),
+    Bug("a grant is live only after its expiry", "policy/statement.h",
+        "now_ms < g->expires_at_ms;", "now_ms > g->expires_at_ms;", "expiry_is_final"),
 ]
 
 IN_MODEL = [

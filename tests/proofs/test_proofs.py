@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bugs import IN_CODE, IN_MODEL, Bug
+from bugs import IN_CODE, IN_MODEL, IN_STATEMENT, Bug
 from spin import MODEL, search
 from wp import PROOFS, REPOSITORY, Outcome, Prover
 
@@ -84,6 +84,13 @@ def test_a_bug_in_the_code_fails_its_proof(bug: Bug, tmp_path: Path) -> None:
     assert Prover(proof, tmp_path).prove([function], f"-wp-prop={goals}").failed
 
 
+@each_bug(IN_STATEMENT)
+def test_a_bug_in_the_statement_fails_its_lemma(bug: Bug, tmp_path: Path) -> None:
+    bug.plant(tmp_path)
+    [goal] = Prover(PROOFS["policy"], tmp_path).prove_lemmas().failed
+    assert bug.caught_by in goal
+
+
 def test_the_model_holds_in_every_state(tmp_path: Path) -> None:
     found = search(REPOSITORY / MODEL, tmp_path)
     assert not found.violated, f"for the steps: cd {tmp_path} && ./pan -r"
@@ -96,6 +103,14 @@ def test_a_bug_in_the_model_is_found(bug: Bug, tmp_path: Path) -> None:
     assert bug.caught_by in (search(bug.plant(tmp_path), tmp_path).violated or "")
 
 
+def test_the_model_names_functions_that_exist() -> None:
+    comments = re.findall(r"/\*.*?\*/", (REPOSITORY / MODEL).read_text(), re.S)
+    cited = set(re.findall(r"\b[a-z]+(?:_[a-z]+)+\b", " ".join(comments)))
+    source = "".join(file.read_text() for folder in ("daemon", "runtime")
+                     for file in (REPOSITORY / folder).rglob("*.c"))
+    assert cited and cited <= set(re.findall(r"^\w.*?\b(\w+)\(", source, re.M))
+
+
 def test_the_manual_has_the_right_sizes() -> None:
     printed = subprocess.check_output([Path(__file__).with_name("size")], text=True)
     page = (REPOSITORY / "docs/assurance.md").read_text()
@@ -103,3 +118,7 @@ def test_the_manual_has_the_right_sizes() -> None:
         real = re.findall(rf"^  {name} +(\d+) +(\d+)", printed, re.M)[0]
         said = re.findall(rf"^\| {name} \| (\d+) \| (\d+) \|", page, re.M)[0]
         assert list(map(int, said)) == pytest.approx(list(map(int, real)), rel=0.1), name
+    for label in ("Model", "Tested, not proved", "In the guest, untrusted"):
+        [lines] = re.findall(rf"^{label} +(\d+)", printed, re.M)
+        [stated] = re.findall(rf"^\| {label} \| ([\d,]+) \|", page, re.M)
+        assert int(stated.replace(",", "")) == pytest.approx(int(lines), rel=0.1), label

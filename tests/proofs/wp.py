@@ -69,7 +69,8 @@ class Prover:
         self.folder = folder
         self.unit = folder / "unit.c"
         self.unit.write_text("".join(f'#include "{name}"\n' for name in proof.sources))
-        self.flags = ["-D_GNU_SOURCE", f"-I{folder}", f"-I{REPOSITORY}"]
+        # Frama-C puts -I. first, so a plain -I would never find a header that stands in.
+        self.flags = ["-D_GNU_SOURCE", f"-iquote{folder}", f"-I{REPOSITORY}"]
 
     def run(self, *command: str | Path) -> str:
         done = subprocess.run(command, cwd=REPOSITORY, text=True, stdout=subprocess.PIPE,
