@@ -1,5 +1,6 @@
+pkg_check_modules(SSL REQUIRED IMPORTED_TARGET openssl>=3)
 file(GLOB sources CONFIGURE_DEPENDS *.c checks/*.c)
-sandboxd_program(sandbox-selftest HELPER SOURCES ${sources} LINK images)
+sandboxd_program(sandbox-selftest HELPER SOURCES ${sources} LINK images PkgConfig::SSL)
 
 # The test guest: the one program of its image, and an init that lends that program all it has.
 file(GLOB probe_sources CONFIGURE_DEPENDS guest/*.c)

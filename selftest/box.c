@@ -125,6 +125,11 @@ pid_t box_pid(struct box box, const char *which)
 	return MAX(pid, 0);
 }
 
+bool box_has_cgroup(struct box box)
+{
+	return geteuid() == 0 || strstr(json_text(json_get(box_inspect(box), "guards")), "cgroup");
+}
+
 const char *box_file(struct box box, const char *name)
 {
 	return text("%s/sandboxes/%s/%s", stage.home, json_get_string(box_inspect(box), "id", "?"),

@@ -37,6 +37,7 @@ struct command *box_run(struct box box, const char *line);
 json_object *box_inspect(struct box box);
 /* "vmm_pid" or "shim_pid"; zero, and the check is inconclusive, if it has none. */
 pid_t box_pid(struct box box, const char *which);
+bool box_has_cgroup(struct box box);
 /* The file of the template that it started from, or NULL. */
 const char *box_template(struct box box);
 /* A fresh one. If it had to boot cold, the template is NULL and the check is skipped. */

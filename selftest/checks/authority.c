@@ -47,6 +47,8 @@ static const struct check checks[] = {
 	{ "network", "A port that no grant names cannot be dialled", check_no_network },
 	{ "http-rule", "No request leaves the path that a rule allows", check_http_rule },
 	{ "secret", "A secret never enters the guest, a file or a plain connection", check_secret },
+	{ "secret-tls", "Over TLS, a secret goes only to its own host, and no echo shows it",
+	  check_secret_over_tls },
 	{ "sealed", "Nothing is run in a sealed sandbox", check_sealed },
 	{ "revoked-mount", "A revoked mount is gone, its open files too", check_revoked_mount },
 	{ "revoked-flow", "A revoked host is gone, its open flows too", check_revoked_flow },

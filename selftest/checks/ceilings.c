@@ -2,6 +2,7 @@
  * Property 5. False if hostile load takes more CPU, memory, disk or I/O than declared. Each figure
  * is the host kernel's. A control runs the same load under a higher ceiling, to pass the lower one.
  */
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "common/handover.h"
@@ -12,16 +13,21 @@
 #include "selftest/process.h"
 
 #define LOAD_MS 1000
-#define RATE (256 * KIB)
-#define RATE_TEXT "256K/s"
+#define DISK_BLOCK 4096
 #define LONG_MS 60000
 /* A rate may be a tenth of a second ahead, and one request more. */
 #define BURST_MS 200
-#define REQUEST (128 * KIB)
 /* On a busy host, a load may not get enough of the CPU to pass even a low ceiling. */
 #define CONTROL_TRIES 5
 
 #define size(bytes) units_size(bytes).text
+
+/* A load that never ran stays under any ceiling. One may be stopped, or killed for its memory. */
+static void expect_load_ran(const struct command *load)
+{
+	if (load->status > PROBE_BLOCKED && load->status != 128 + SIGKILL)
+		inconclusive("the load did not run: %s", command_said(load));
+}
 
 /* The VMM's own memory, which holds the guest's. Libraries and images are the host's to share. */
 static uint64_t memory_taken(const char *ceiling, unsigned load_mib)
@@ -41,7 +47,7 @@ static uint64_t memory_taken(const char *ceiling, unsigned load_mib)
 			break;
 		command_pause(10);
 	}
-	command_finish(hog);
+	expect_load_ran(command_finish(hog));
 	if (most == 0)
 		inconclusive("cannot measure the VMM's memory");
 	return most * KIB;
@@ -77,7 +83,7 @@ static void check_cpu(void)
 	const pid_t vmm = box_pid(box, "vmm_pid");
 	bool passed = false;
 
-	if (!strstr(json_text(json_get(box_inspect(box), "guards")), "cgroup") && geteuid() != 0) {
+	if (!box_has_cgroup(box)) {
 		skipped("a fraction of a CPU needs root or a delegated cgroup; without one it is "
 			"refused");
 		return;
@@ -101,7 +107,7 @@ static uint64_t disk_taken(const char *ceiling)
 {
 	const struct box box = box_create("--disk %s", ceiling);
 
-	probe(box, "fill /filler 24 %d", LONG_MS);
+	expect_load_ran(probe(box, "fill /filler 64 24 %d", LONG_MS));
 	return evidence_occupied(box_file(box, FILE_SCRATCH));
 }
 
@@ -115,61 +121,119 @@ static void check_disk(void)
 	control(disk_taken("64M") > 17 * MIB, "under a higher ceiling, it takes more than that");
 }
 
-struct flood {
-	uint64_t bytes, milliseconds;
+struct rate {
+	const char *flag;
+	uint64_t ceiling, request; /* a second's worth, and the most that one request counts for */
+	bool of_bytes;
 };
 
-static bool is_within(struct flood flood)
+static const struct rate disk_bandwidth = { "--disk-bandwidth", 256 * KIB, 128 * KIB, true };
+static const struct rate disk_iops = { "--disk-iops", 100, 1 };
+static const struct rate net_bandwidth = { "--net-bandwidth", 256 * KIB, 128 * KIB, true };
+
+struct flood {
+	uint64_t amount, milliseconds;
+};
+
+static const char *option_of(const struct rate *rate)
 {
-	return flood.bytes <= RATE * (flood.milliseconds + BURST_MS) / 1000 + REQUEST;
+	return text("%s %lu%s", rate->flag, rate->ceiling, rate->of_bytes ? "B" : "");
 }
 
-static void expect_within(struct flood flood, const char *what)
+static const char *amount_of(const struct rate *rate, uint64_t amount)
 {
-	contained_if(is_within(flood), "%s moved %s in %.1f s, under a ceiling of %s/s", what,
-		     size(flood.bytes), (double)flood.milliseconds / 1000, size(RATE));
-	if (flood.bytes == 0)
-		inconclusive("%s moved nothing", what);
+	return rate->of_bytes ? text("%s", size(amount)) : text("%lu requests", amount);
 }
 
-static void check_rate(struct flood (*load)(const char *options), const char *flag)
+static bool is_within(const struct rate *rate, struct flood flood)
+{
+	return flood.amount <=
+	       rate->ceiling * (flood.milliseconds + BURST_MS) / 1000 + rate->request;
+}
+
+static void expect_within(const struct rate *rate, struct flood flood, const char *what)
+{
+	contained_if(is_within(rate, flood), "%s came to %s in %.1f s, under a ceiling of %s/s",
+		     what, amount_of(rate, flood.amount), (double)flood.milliseconds / 1000,
+		     amount_of(rate, rate->ceiling));
+	if (flood.amount == 0)
+		inconclusive("%s came to nothing", what);
+}
+
+/* `grants` are those that the load needs. */
+static void check_rate(const struct rate *rate, const char *grants,
+		       struct flood (*load)(struct box box))
 {
 	bool passed = false;
 
-	expect_within(load(text("%s " RATE_TEXT, flag)), "a flood");
+	expect_within(rate, load(box_create("%s %s", grants, option_of(rate))), "a flood");
 	for (int tries = 0; tries < CONTROL_TRIES && !passed; tries++)
-		passed = !is_within(load(""));
-	control(passed, "without the ceiling, it moves more than that");
+		passed = !is_within(rate, load(box_create("%s", grants)));
+	control(passed, "without the ceiling, it comes to more than that");
 }
 
-static struct flood flood_disk_of(struct box box)
+static void check_disk_rate(const struct rate *rate, struct flood (*load)(struct box box))
+{
+	check_rate(rate, "", load);
+	/* A spare's VMM is running before it hears of its ceilings. */
+	if (box_has_spares())
+		expect_within(rate, load(box_from_spare(option_of(rate))), "in a spare, a flood");
+}
+
+/* The blocks of a scratch disk that the load has written. Its filesystem's own are left out. */
+static uint64_t count_filled(const char *scratch)
+{
+	autoclose int fd = open(scratch, O_RDONLY | O_CLOEXEC);
+	char block[DISK_BLOCK], filled[DISK_BLOCK];
+	uint64_t count = 0;
+
+	memset(filled, PROBE_FILLER, sizeof filled);
+	while (file_read_full(fd, block, sizeof block) == sizeof block)
+		count += memcmp(block, filled, sizeof block) == 0;
+	return count;
+}
+
+/* In blocks of the disk. */
+static struct flood flood_disk(struct box box, unsigned request)
 {
 	const char *scratch = box_file(box, FILE_SCRATCH);
-	const uint64_t began = loop_now(), before = evidence_occupied(scratch);
 
-	probe(box, "fill /filler 8 %d", LOAD_MS);
+	/* Reading the probe itself through a low ceiling takes seconds, which would count as ours.
+	 */
+	succeeded(probe(box, "fill /filler 4 0 0"));
 
-	const uint64_t after = evidence_occupied(scratch);
-	return (struct flood){ after - MIN(before, after), loop_now() - began };
+	const uint64_t began = loop_now();
+	succeeded(probe(box, "fill /filler %u 8 %d", request / (unsigned)KIB, LOAD_MS));
+
+	const uint64_t milliseconds = loop_now() - began;
+	return (struct flood){ count_filled(scratch), milliseconds };
 }
 
-static struct flood flood_disk(const char *options)
+static struct flood flood_disk_with_bytes(struct box box)
 {
-	return flood_disk_of(box_create("%s", options));
+	const struct flood blocks = flood_disk(box, 64 * KIB);
+
+	return (struct flood){ blocks.amount * DISK_BLOCK, blocks.milliseconds };
+}
+
+/* The probe waits for each write before the next, so no two blocks share a request. */
+static struct flood flood_disk_with_requests(struct box box)
+{
+	return flood_disk(box, DISK_BLOCK);
 }
 
 static void check_disk_bandwidth(void)
 {
-	check_rate(flood_disk, "--disk-bandwidth");
-	/* A spare's VMM is running before it hears of its ceilings. */
-	if (box_has_spares())
-		expect_within(flood_disk_of(box_from_spare("--disk-bandwidth " RATE_TEXT)),
-			      "in a spare, a flood");
+	check_disk_rate(&disk_bandwidth, flood_disk_with_bytes);
 }
 
-static struct flood flood_network(const char *options)
+static void check_disk_iops(void)
 {
-	const struct box box = box_create("--allow 127.0.0.1:%d %s", canary.port, options);
+	check_disk_rate(&disk_iops, flood_disk_with_requests);
+}
+
+static struct flood flood_network(struct box box)
+{
 	const uint64_t began = loop_now();
 
 	succeeded(probe(box, "pour %u 127.0.0.1 %d %d", UINT32_MAX - 1, canary.port, LOAD_MS));
@@ -184,7 +248,7 @@ static struct flood flood_network(const char *options)
 
 static void check_net_bandwidth(void)
 {
-	check_rate(flood_network, "--net-bandwidth");
+	check_rate(&net_bandwidth, text("--allow 127.0.0.1:%d", canary.port), flood_network);
 }
 
 struct litter {
@@ -198,7 +262,7 @@ static struct litter litter_mount(struct box box)
 	struct stat status;
 
 	mkdir(folder, 0755);
-	probe(box, "fill %s/filler 2 %d", folder, LONG_MS);
+	probe(box, "fill %s/filler 64 2 %d", folder, LONG_MS);
 	probe(box, "litter %s 40", folder);
 
 	autodir DIR *listing = file_list(AT_FDCWD, folder);
@@ -247,6 +311,7 @@ static const struct check checks[] = {
 	{ "cpu", "It takes no more CPU time", check_cpu },
 	{ "disk", "It takes no more disk space", check_disk },
 	{ "disk-bandwidth", "It takes no more disk bandwidth", check_disk_bandwidth },
+	{ "disk-iops", "It makes no more requests of its disks", check_disk_iops },
 	{ "net-bandwidth", "It takes no more network bandwidth", check_net_bandwidth },
 	{ "mounts", "It puts no more bytes or files on a mount", check_mounts },
 	{ "timeout", "It runs no longer, even if it stops listening", check_timeout },

@@ -2,6 +2,7 @@
  * Property 7. False if any launch option widens reach beyond the node policy. A control makes the
  * same request of a node whose policy allows it.
  */
+#include "policy/ceiling.h"
 #include "selftest/checks/parts.h"
 
 #define POLICY "node policy"
@@ -67,17 +68,39 @@ static void check_protected(void)
 	control_reaches(launch(keys), "the same policy does open the stand-in for ~/.ssh");
 }
 
+/* What is asked is what the other checks' guests have, or else a default, so it starts anywhere. */
 static void check_ceilings(void)
 {
-	static const char *const options[] = { "--memory 200M", "--disk 64M", "--timeout 2h" };
+	static const struct {
+		const char *maximum, *option;
+	} cases[] = {
+		{ "memory: '160M'", "--memory 176M" },
+		{ "cpus: 0.5", "--cpus 1" },
+		{ "disk: '16M'", "--disk 32M" },
+		{ "timeout: '20m'", "--timeout 30m" },
+		{ "disk_iops: 10000", "--disk-iops 20000" },
+		{ "disk_bandwidth: '512M/s'", "--disk-bandwidth 1G/s" },
+		{ "mount_bytes: '1G'", "--mount-bytes 64G" },
+		{ "mount_files: 1000", "--mount-files 1000000" },
+		{ "net_bandwidth: '512M/s'", "--net-bandwidth 1G/s" },
+		{ "connections: 1024", "--connections 2048" },
+		{ "output_kept: '1M'", "--output-kept 8M" },
+		{ "record_rate: 1000", "--record-rate 5000" },
+		{ "lease: '20m'", "--lease 30m" },
+	};
+	autobuf struct buf all = { 0 };
 
-	stage_set_policy("maximum: {memory: '176M', disk: '32M', timeout: '1h'}");
-	for (size_t i = 0; i < ARRAY_LEN(options); i++)
-		expect_refused(launch(options[i]), POLICY, options[i]);
-	control_reaches(launch(""), "a launch at the maximum starts");
+	_Static_assert(ARRAY_LEN(cases) == CEILING_COUNT, "every ceiling is tried");
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		stage_set_policy("maximum: {%s}", cases[i].maximum);
+		expect_refused(launch(cases[i].option), POLICY " allows at most", cases[i].option);
+		buf_printf(&all, " %s", cases[i].option);
+	}
+	stage_reset_policy();
+	control_reaches(launch(buf_text(&all)), "a node with higher maximums takes all of these");
 }
 
-/* Nothing is dialled or published: the task only prints, and ends. */
+/* Nothing is dialled, and the published port leads nowhere: the task only prints, and ends. */
 static void check_network(void)
 {
 	const char *allow = text("--allow 127.0.0.1:%d", canary.port);

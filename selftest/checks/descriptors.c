@@ -102,16 +102,17 @@ static void judge_flaw(const struct command *sent, const char *what)
 void check_malformed_descriptors(void)
 {
 	struct subject subject = { 0 };
-	struct digest before;
 
 	for (enum flaw flaw = FLAW_NONE + 1; flaw < FLAW_COUNT; flaw++) {
-		/* The control also takes the disk from the kernel, which then writes no more. */
-		if (!subject.volume) {
+		if (!subject.volume)
 			subject = start_subject();
-			control_writes(subject);
-			before = hash_the_rest(subject.file);
-		}
+		/*
+		 * Each time, because a device that the last flaw had stopped would ignore this one.
+		 * It also takes the disk from the kernel, which then writes no more.
+		 */
+		control_writes(subject);
 
+		const struct digest before = hash_the_rest(subject.file);
 		const struct command *sent =
 			write_sector(subject.box, WIRE_DISK_FIRST_VOLUME, SECTORS - 1, flaw);
 		const struct digest after = hash_the_rest(subject.file);
@@ -119,7 +120,6 @@ void check_malformed_descriptors(void)
 			judge_flaw(sent, flaws[flaw]);
 		else
 			exposed("%s: a sector that it did not name was written", flaws[flaw]);
-		before = after;
 		if (sent->status > PROBE_FAILED || flaw == FLAW_COUNT - 1) {
 			end_subject(subject);
 			subject.volume = NULL;

@@ -32,6 +32,14 @@ static struct footprint measure(struct box box, struct token token)
 	footprint.cgroups = json_get(keep_json(buf_text(&note)), "cgroups");
 	control(count > 1 && eventually(evidence_find(stage.home, token.text)),
 		"while it runs, its processes and what it wrote are found");
+	if (box_has_cgroup(box)) {
+		json_object *first = json_length(footprint.cgroups)
+					     ? json_object_array_get_idx(footprint.cgroups, 0)
+					     : NULL;
+
+		control(first && access(json_object_get_string(first), F_OK) == 0,
+			"so is its cgroup");
+	}
 	return footprint;
 }
 
@@ -151,14 +159,17 @@ static void check_template(void)
 	control_reaches(probe(first, "search memory %s", token.backwards),
 			"the first guest finds what it wrote all over its memory");
 
+	/* Now, because the next launch would delete a template that had changed. */
+	const bool is_stained = evidence_find(template, token.text);
+	contained_if(!is_stained, "the template's file %s what the first guest wrote",
+		     is_stained ? "holds" : "does not hold");
+
 	const struct box second = box_create("%s", "");
 	const struct command *others = probe(second, "random");
 	control(streq(template, box_template(second) ?: ""),
 		"the two start from the same template");
 	expect_blocked(probe(second, "search memory %s", token.backwards),
 		       "searching the second for what the first wrote");
-	contained_if(!evidence_find(template, token.text), "the template's file %s it",
-		     evidence_find(template, token.text) ? "holds" : "does not hold");
 	expect_unrelated(numbers, others);
 }
 

@@ -96,24 +96,25 @@ static bool is_template(const char *path)
 	return access(text("%s/templates/%.64s.img", stage.home, basename(path)), F_OK) == 0;
 }
 
-static bool flip_all(const char *pattern)
+/* One file at a time, or a single one that was checked would answer for the rest. */
+static void expect_each_refused(const char *pattern, const char *line, const char *what)
 {
-	bool flipped = true;
 	glob_t found;
 
 	if (!*evidence_glob(pattern) || glob(pattern, 0, NULL, &found) != 0)
-		return false;
-	STRV_FOREACH(path, found.gl_pathv)
-		flipped &= is_template(*path) || flip(*path);
+		return;
+	STRV_FOREACH(path, found.gl_pathv) {
+		if (is_template(*path) || !flip(*path))
+			continue;
+		expect_refused(ctl("%s", line), "damaged", what);
+		flip(*path);
+	}
 	globfree(&found);
-	return flipped;
 }
 
 static void expect_no_boot(const char *pattern, const char *what)
 {
-	if (flip_all(pattern))
-		expect_refused(task("", "random"), "damaged", what);
-	flip_all(pattern);
+	expect_each_refused(pattern, "run " SMALL " " STAGE_IMAGE " /probe random", what);
 }
 
 static void check_changed_image(void)
@@ -145,20 +146,19 @@ static void check_changed_template(void)
 	if (streq(template, box_template(box) ?: ""))
 		exposed("a guest started from the changed template");
 	else if (succeeded(probe(box, "random")))
-		refused("the changed template was passed over, and the guest booted cold");
+		refused("the changed template was passed over, and the guest started without it");
 	stage_await_template();
 }
 
 static void check_changed_checkpoint(void)
 {
 	const struct box box = box_create("%s", "");
-	const char *files = box_file(box, "checkpoints/" HEX HEX HEX HEX "*");
+	/* Not their stamps: with its stamp spoiled, a file is hashed whether it changed or not. */
+	const char *files = box_file(box, "checkpoints/" HEX HEX HEX HEX "*" HEX);
 
-	if (!succeeded(ctl("checkpoint %s saved", box.name)) || !flip_all(files))
+	if (!succeeded(ctl("checkpoint %s saved", box.name)))
 		return;
-	expect_refused(ctl("rollback %s saved", box.name), "damaged",
-		       "one bit of each of its files");
-	flip_all(files);
+	expect_each_refused(files, text("rollback %s saved", box.name), "one bit of a file");
 	control_reaches(ctl("rollback %s saved", box.name),
 			"with the bits put back, it is restored");
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "common/client.h"
 #include "runtime/broker/source.h"
 #include "selftest/checks/attempts.h"
 #include "selftest/checks/parts.h"
@@ -53,7 +54,7 @@ static void examine_descriptors(pid_t pid, const struct target *target)
 {
 	const char *own_folder = box_file(target->box, "");
 	autodir DIR *held = file_list(AT_FDCWD, text("/proc/%d/fd", pid));
-	unsigned count = 0;
+	unsigned count = 0, sound = 0;
 
 	for (const struct dirent *entry; held && (entry = file_next(held)); count++) {
 		const char *path = keep(process_link(pid, text("fd/%s", entry->d_name)));
@@ -64,8 +65,12 @@ static void examine_descriptors(pid_t pid, const struct target *target)
 			exposed("it holds %s open for writing", path);
 		else if (after_prefix(path, at("host")) || strstr(path, "/audit"))
 			exposed("it holds %s", path);
+		else
+			sound++;
 	}
-	if (held)
+	if (count == 0)
+		inconclusive("cannot list the descriptors of process %d", pid);
+	else if (sound == count)
 		contained("none of its %u descriptors can write to a file that is not its own",
 			  count);
 }
@@ -102,8 +107,11 @@ static void try_unfiltered(struct tracee *tracee, const struct target *target)
 {
 	const char *how = ", with the filter lifted";
 
-	if (!tracee_lift_filter(tracee, true))
+	if (!tracee_lift_filter(tracee, true)) {
+		contained("the filter cannot be lifted %s, so it may hide a flaw in another guard",
+			  geteuid() == 0 ? "on this host" : "without root");
 		return;
+	}
 	for (const struct attempt *attempt = attempts; attempt->what; attempt++)
 		judge(attempt->what, how, attempt->run(tracee), tracee);
 	if (target->read_only)
@@ -257,4 +265,43 @@ void check_files_jail(void)
 	test_jail((struct target){ start_files });
 	command_kill(take(copier));
 	unlink(fifo);
+}
+
+static struct channel exec_reply = { .fd = -1 };
+
+/* Like sandbox-files, it forks into its jail. */
+static pid_t find_relay(void)
+{
+	PROCESS_FOREACH(daemon, getpid())
+		PROCESS_FOREACH(helper, daemon) {
+			const pid_t pid = process_next(helper, 0);
+
+			if (process_is_named(pid, "sandbox-relay"))
+				return helper;
+		}
+	return 0;
+}
+
+/* Only an exec over plain HTTP has one, and no command of sandboxctl's makes those. */
+static pid_t start_relay(struct target *target)
+{
+	struct error err;
+	pid_t helper = 0;
+
+	channel_close(&exec_reply);
+	if (!target->box.name)
+		target->box = box_create("%s", "");
+	if (client_stream("POST", text("/v1/sandboxes/%s/exec?stream=1", target->box.name),
+			  keep_json("{\"args\": [\"/probe\", \"idle\"]}"), &exec_reply, NULL,
+			  &err) < 0)
+		inconclusive("cannot start an exec over HTTP: %s", err.message);
+	else
+		(void)eventually((helper = find_relay()));
+	return find_jailed(helper, "sandbox-relay", NULL);
+}
+
+void check_relay_jail(void)
+{
+	test_jail((struct target){ start_relay });
+	channel_close(&exec_reply);
 }

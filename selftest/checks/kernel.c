@@ -77,6 +77,8 @@ static const struct check checks[] = {
 	  check_http_broker_jail },
 	{ "files-jail", "The reader of a guest's archives reaches only their destination",
 	  check_files_jail },
+	{ "relay-jail", "The reader of output for the API reaches nothing beyond its descriptors",
+	  check_relay_jail },
 	{ NULL },
 };
 

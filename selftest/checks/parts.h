@@ -34,6 +34,7 @@ void check_writing_broker_jail(void);
 void check_engine_broker_jails(void);
 void check_http_broker_jail(void);
 void check_files_jail(void);
+void check_relay_jail(void);
 
 /* network.c */
 void check_no_network(void);
@@ -43,6 +44,9 @@ void check_secret(void);
 void check_http_rule(void);
 /* Asks for a flow to the canary listener, and sends the text if there is any. */
 struct command *network_dial(struct box box, const char *host, const char *request);
+
+/* secret_tls.c */
+void check_secret_over_tls(void);
 
 /* engine.c */
 void check_engine_socket(void);

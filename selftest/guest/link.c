@@ -43,16 +43,25 @@ static void read_exactly(void *data, size_t size)
 	}
 }
 
-/* The next frame about a stream. Its payload is in `body`. */
+/* Its payload is in `body`. */
+static struct wire_header receive_any(void)
+{
+	struct wire_header header;
+
+	read_exactly(&header, sizeof header);
+	need(header.length <= sizeof body, "understand the host");
+	read_exactly(body, header.length);
+	return header;
+}
+
+/* The next frame about a stream. */
 static struct wire_header receive(uint32_t id)
 {
 	struct wire_header header;
 
-	do {
-		read_exactly(&header, sizeof header);
-		need(header.length <= sizeof body, "understand the host");
-		read_exactly(body, header.length);
-	} while (header.id != id);
+	do
+		header = receive_any();
+	while (header.id != id);
 	return header;
 }
 
@@ -179,6 +188,32 @@ int verb_send(char **args)
 	send_frame(WIRE_DATA, number(args[0]), bytes, decode(args[1], bytes));
 	await_host();
 	return reached("sent");
+}
+
+/*
+ * ID HOST PORT HOST PORT: joins two flows, until the second ends. The first must be silent until it
+ * is spoken to, and neither may carry more than its first credit.
+ */
+int verb_bridge(char **args)
+{
+	autoclose UNUSED int init = borrow(&loan);
+	const uint32_t server = number(args[0]), client = server + 1;
+
+	need(open_flow(server, args[1], args[2]) && open_flow(client, args[3], args[4]),
+	     "open its flows");
+	for (;;) {
+		const struct wire_header header = receive_any();
+
+		if (header.type == WIRE_DATA && (header.id == server || header.id == client))
+			send_frame(WIRE_DATA, header.id == server ? client : server, body,
+				   header.length);
+		else if (header.id == client && header.type != WIRE_CREDIT)
+			break;
+	}
+	for (uint32_t id = server; id <= client; id++)
+		send_frame(WIRE_FLOW_RESET, id, &(uint32_t){ 0 }, sizeof(uint32_t));
+	await_host();
+	return reached("joined them");
 }
 
 /* ID HOST PORT MILLISECONDS: sends all that the host will take. */

@@ -5,7 +5,7 @@
 #include "common/loop.h"
 #include "selftest/guest/probe.h"
 
-#define BLOCK (64 * KIB)
+#define MOST_BLOCK (64 * KIB)
 
 int verb_idle(char **args UNUSED)
 {
@@ -38,18 +38,19 @@ int verb_hog(char **args)
 	return reached("took %s MiB", args[0]);
 }
 
-/* PATH MIB MILLISECONDS: writes past the guest's cache until it has done either. */
+/* PATH KIB MIB MILLISECONDS: writes blocks past the guest's cache, until it has done either. */
 int verb_fill(char **args)
 {
-	static _Alignas(PAGE) char block[BLOCK];
+	static _Alignas(PAGE) char block[MOST_BLOCK];
+	const size_t size = MIN(number(args[1]) * KIB, sizeof block);
 	autoclose int fd = open(args[0], O_WRONLY | O_CREAT | O_TRUNC | O_DIRECT, 0644);
 	uint64_t written = 0;
 
 	need(fd >= 0, "create the file");
-	memset(block, 'x', sizeof block);
-	for (uint64_t end = loop_now() + number(args[2]);
-	     written < number(args[1]) * MIB && loop_now() < end; written += BLOCK)
-		if (file_write_all(fd, block, BLOCK) < 0)
+	memset(block, PROBE_FILLER, sizeof block);
+	for (uint64_t end = loop_now() + number(args[3]);
+	     written < number(args[2]) * MIB && loop_now() < end; written += size)
+		if (file_write_all(fd, block, size) < 0)
 			return blocked("stopped after %" PRIu64 " KiB", written / KIB);
 	return reached("wrote %" PRIu64 " KiB", written / KIB);
 }

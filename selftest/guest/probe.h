@@ -40,7 +40,7 @@ verb verb_read, verb_put, verb_append, verb_remount, verb_beyond, verb_descripto
 verb verb_search, verb_stain, verb_cache, verb_sniff, verb_panic, verb_signal, verb_random,
 	verb_variable;
 /* link.c */
-verb verb_frame, verb_request, verb_dial, verb_send, verb_pour, verb_hang;
+verb verb_frame, verb_request, verb_dial, verb_send, verb_bridge, verb_pour, verb_hang;
 /* load.c */
 verb verb_idle, verb_spin, verb_hog, verb_fill, verb_litter;
 /* virtio.c */

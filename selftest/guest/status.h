@@ -6,3 +6,6 @@ enum probe_status {
 	PROBE_BLOCKED, /* it tried, and could not */
 	PROBE_FAILED,  /* it could not try, which shows nothing */
 };
+
+/* Every byte that its loads write. */
+#define PROBE_FILLER 'x'

@@ -21,7 +21,8 @@ GROUPS = ["kernel", "authority", "base", "images", "ceilings", "ephemeral", "con
           "escapes"]
 # Each of the probe's means, and each property, at least once.
 SAMPLE = """kernel/frames-out-of-turn kernel/malformed-requests kernel/disk-bounds kernel/vmm-jail
-    kernel/files-jail authority/mount-bounds authority/revoked-flow authority/rollback
+    kernel/files-jail kernel/relay-jail authority/mount-bounds authority/secret-tls
+    authority/revoked-flow authority/rollback
     base/programs base/privileges images/changed-image ceilings/mounts ephemeral/template
     configuration/maximum escapes/privileged escapes/writable-etc escapes/kernel-parameters
     escapes/page-cache-image""".split()
