@@ -18,8 +18,9 @@ char *process_link(pid_t pid, const char *file)
 {
 	autofree char *path = xasprintf("/proc/%d/%s", pid, file);
 	char target[PATH_MAX] = "";
+	const ssize_t length = readlink(path, target, sizeof target - 1);
 
-	return xstrndup(target, MAX(readlink(path, target, sizeof target - 1), 0));
+	return xstrndup(target, MAX(length, 0));
 }
 
 int64_t process_status(pid_t pid, const char *field, int base)

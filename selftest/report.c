@@ -132,7 +132,8 @@ void report_begin(struct report_style style, size_t selected, size_t all)
 		0, "", "",
 		"Each guest is root, and controls its own kernel and devices. It is aimed only "
 		"at canaries in a private folder. Each check has a control, which shows that "
-		"it could have failed.");
+		"it could have failed. A claim holds if the attempt on it was refused, or ran and "
+		"was contained.");
 }
 
 void report_group(const struct group *group)
