@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/pull.h"
 #include "cli/show.h"
+#include "common/base64.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -138,9 +139,8 @@ static int make_request(const struct options *options, json_object *request, str
 	     pull_if_missing(options, json_get_string(spec, "base", ""), err) < 0))
 		return -err->code;
 
-	autofree char *hex = xcalloc(text.length + 1, 2);
-	text_to_hex(text.data, text.length, hex);
-	json_set_string(request, "hex", hex);
+	autofree char *digits = base64_encode(text.data, text.length);
+	json_set_string(request, "base64", digits);
 	json_set_string(request, "name", name);
 	json_set_string(request, "context", context);
 	json_set_bool(request, "check", options_has(options, "check"));

@@ -158,7 +158,8 @@ static int run_from(const char *collection, const char *name, const char *verb, 
 	ceilings_to_json(&policy.ceilings, body);
 	for (size_t i = 0; i < options->use_count; i++)
 		if (streq(options->uses[i].name, "label"))
-			strv_add(&labels, options->uses[i].value);
+			strv_addf(&labels, "%s%s", options->uses[i].value,
+				  strchr(options->uses[i].value, '=') ? "" : "=");
 	if (labels)
 		json_set_strv(body, "labels", labels);
 	if (command_call_slowly("POST", path, body, &sandbox, err) < 0 ||

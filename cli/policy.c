@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/request.h"
 #include "cli/show.h"
-#include "common/text.h"
+#include "common/base64.h"
 
 static void print_notes(json_object *report)
 {
@@ -44,9 +44,8 @@ static int check(const struct options *options, struct error *err)
 	if (loaded < 0)
 		return loaded;
 
-	autofree char *hex = xcalloc(2 * text.length + 1, 1);
-	text_to_hex(text.data, text.length, hex);
-	json_set_string(body, "hex", hex);
+	autofree char *digits = base64_encode(text.data, text.length);
+	json_set_string(body, "base64", digits);
 	json_set_string(body, "name", path);
 	json_set_string(body, "base", base);
 	json_set_string(body, "home", request_paths().home);

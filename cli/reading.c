@@ -15,7 +15,7 @@ int reading_page(struct reading *reading, bool wait, struct error *err)
 {
 	CLEANUP(channel_close) struct channel channel = { .fd = -1 };
 	autofree char *path = xasprintf("/v1/audit?%scursor=%s%s", buf_text(&reading->query),
-					reading->cursor ?: "0-0", wait ? "&wait=1" : "");
+					reading->cursor ?: "0-0", wait ? "&follow=1" : "");
 	autofree char *head = NULL;
 	struct buf *page = &channel.in;
 

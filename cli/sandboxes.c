@@ -163,13 +163,8 @@ static int stop(const struct options *options, struct error *err)
 {
 	autofree char *path = command_path("sandboxes", options->args[0], "/stop");
 	autojson json_object *body = json_object_new_object();
-	uint64_t patience;
 
-	if (options_has(options, "timeout")) {
-		if (units_parse_duration(options_get(options, "timeout"), &patience, err) < 0)
-			return -err->code;
-		json_set_int(body, "patience_ms", (int64_t)patience);
-	}
+	json_set_string(body, "timeout", options_get(options, "timeout"));
 	return client_call("POST", path, body, NULL, err);
 }
 

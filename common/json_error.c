@@ -18,6 +18,7 @@ static const struct code {
 	{ "denied", EPERM, 403 },
 	{ "denied", EACCES, 403 },
 	{ "not_found", ENOENT, 404 },
+	{ "file_not_found", ENOMEDIUM, 404 },
 	{ "method_not_allowed", EBADRQC, 405 },
 	{ "stalled", ETIME, 408, true },
 	{ "exists", EEXIST, 409 },

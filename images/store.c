@@ -151,7 +151,7 @@ int store_list(const char *store, json_object **out, struct error *err)
 		if (shelf_load_record(&shelf, *name, &entry, err) < 0) {
 			entry = json_object_new_object();
 			json_set_string(entry, "name", *name);
-			json_set_string(entry, "error", err->message);
+			json_set(entry, "error", json_from_error(err));
 		}
 		json_object_object_del(entry, "version");
 		json_object_object_del(entry, "files");

@@ -109,9 +109,12 @@ int quantity_from_text(const struct quantity *quantity, const char *text, uint64
 	uint64_t parsed = 0;
 
 	if (bare && quantity->usual_unit && strpbrk(text, "123456789")) {
+		const char *unit = quantity->usual_unit;
+
 		error_set(err, EINVAL, "%s has no unit", text);
-		return error_hint(err, "add the unit that you mean, such as \"%s%s\"", text,
-				  quantity->usual_unit);
+		/* Nobody means a million mebibytes. */
+		return error_hint(err, "add the unit that you mean, such as \"%s%c%s\"", text,
+				  *unit == 'M' && strcspn(text, ".") > 6 ? 'B' : *unit, unit + 1);
 	}
 	if (!streq(text, "0") && quantity->parse(text, &parsed, err) < 0) {
 		if (strchr(text, ','))

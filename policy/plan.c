@@ -47,6 +47,19 @@ static int check_list(const char *what, char *const *items, bool paths, struct e
 	return 0;
 }
 
+static int check_labels(char *const *labels, struct error *err)
+{
+	if (check_list("the label", labels, false, err) < 0)
+		return -err->code;
+	STRV_FOREACH(label, labels) {
+		autofree char *key = xstrndup(*label, strcspn(*label, "="));
+
+		if (strv_get_env(label + 1, key))
+			return error_set(err, EINVAL, "the label \"%.80s\" is given twice", key);
+	}
+	return 0;
+}
+
 static int read_mount(json_object *object, struct plan_mount *mount, struct error *err)
 {
 	static const struct json_key keys[] = {
@@ -199,7 +212,7 @@ int plan_from_json(json_object *object, struct plan *plan, struct error *err)
 	if (!!plan->image + !!plan->reads + !!json_get(object, "engine") != 1)
 		return error_set(err, EINVAL, "a launch needs either \"image\" or \"engine\"");
 	if ((plan->name && plan_check_name(plan->name, err) < 0) ||
-	    check_list("the label", plan->labels, false, err) < 0 ||
+	    check_labels(plan->labels, err) < 0 ||
 	    read_engine(json_get(object, "engine"), &plan->engine, err) < 0 ||
 	    (policy && launch_policy_from_json(policy, &(struct path_context){ 0 }, &plan->policy,
 					       err) < 0) ||

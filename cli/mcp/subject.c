@@ -14,7 +14,7 @@
 
 /* So that a server which is killed leaves nothing running. */
 #define LEASE "1m"
-#define STOP_PATIENCE_MS 1000
+#define STOP_TIMEOUT "1s"
 
 static int read_existing(const struct options *options, struct subject *subject, struct error *err)
 {
@@ -160,7 +160,7 @@ static void put_away(const struct subject *subject)
 	autojson json_object *stop = json_object_new_object();
 	struct error err;
 
-	json_set_int(stop, "patience_ms", STOP_PATIENCE_MS);
+	json_set_string(stop, "timeout", STOP_TIMEOUT);
 	if ((named && !subject->ready) ||
 	    (may_keep && post(subject->name, "/stop", stop, NULL, &err) < 0))
 		return;

@@ -84,9 +84,9 @@ static int read_cursor(const char *text, struct page *page, struct error *err)
 static int read_query(const struct request *request, struct page *page, struct error *err)
 {
 	static const struct json_key keys[] = {
-		{ "sandbox", JSON_STRING }, { "kind", JSON_STRING },  { "since", JSON_STRING },
-		{ "until", JSON_STRING },   { "after", JSON_STRING }, { "through", JSON_STRING },
-		{ "cursor", JSON_STRING },  { "wait", JSON_STRING },  { NULL },
+		{ "sandbox", JSON_STRING }, { "kind", JSON_STRING },   { "since", JSON_STRING },
+		{ "until", JSON_STRING },   { "after", JSON_STRING },  { "through", JSON_STRING },
+		{ "cursor", JSON_STRING },  { "follow", JSON_STRING }, { NULL },
 	};
 	struct selection *selection = &page->selection;
 
@@ -162,7 +162,7 @@ static void answer_with_page(void *context, const struct error *failure UNUSED)
 	struct request *request = context;
 	autofree struct audit_extent *extent = audit_copy_extent();
 	autofree struct page *page = xcalloc(1, sizeof *page);
-	bool wait = request_flag(request, "wait");
+	bool wait = request_flag(request, "follow");
 	struct error err;
 
 	*page = (struct page){ extent->folder, .end = extent->end };

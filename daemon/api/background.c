@@ -52,7 +52,7 @@ static void on_started(struct work *work, const struct error *err)
 static int describe(const struct request *request, const struct sandbox *sandbox,
 		    json_object **message, struct error *err)
 {
-	if (json_get_bool(request->body, "stdin"))
+	if (json_get_bool(request->body, "stdin") || json_get(request->body, "input"))
 		return error_set(err, EINVAL, "an exec in the background has no standard input");
 	return exec_describe(request, sandbox, request->body, message, err);
 }

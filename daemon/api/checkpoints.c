@@ -200,7 +200,7 @@ void api_roll_back(struct request *request)
 	} else if (sandbox && json_get_bool(request->body, "if_running")) {
 		struct error err;
 
-		error_set(&err, ESRCH, "%s is not running", sandbox->plan.name);
+		sandbox_check_running(sandbox, &err);
 		request_fail(request, &err);
 	} else if (sandbox) {
 		json_object *from = json_object_new_object();
@@ -212,7 +212,7 @@ void api_roll_back(struct request *request)
 
 void api_fork(struct request *request)
 {
-	static const struct json_key keys[] = { { "name", JSON_STRING, true },
+	static const struct json_key keys[] = { { "name", JSON_STRING },
 						{ "tag", JSON_STRING },
 						{ "labels", JSON_STRINGS },
 						CEILING_KEYS,

@@ -59,7 +59,7 @@ static void on_page(void *context, struct answer *answer, const struct error *er
 	}
 	follower->page = take_fd(&answer->file.fd);
 	json_set_string(follower->query, "cursor", answer->file.value);
-	json_set_string(follower->query, "wait", "1");
+	json_set_string(follower->query, "follow", "1");
 	worker_start(&follower->work, send_page, on_sent);
 }
 

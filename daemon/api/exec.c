@@ -188,11 +188,9 @@ static int read_query(const struct request *request, struct relayed *relayed, st
 	return error_hint(err, "for more, ask for a stream: ?stream=1");
 }
 
-/* Takes "input" out of the body. `process` is where the body says that there is some. */
-static int take_input(json_object *body, json_object *process, bool base64, int *input,
-		      struct error *err)
+static int take_input(json_object *process, bool base64, int *input, struct error *err)
 {
-	json_object *given = json_get(body, "input");
+	json_object *given = json_get(process, "input");
 	autobuf struct buf decoded = { 0 };
 
 	if (given && !json_object_is_type(given, json_type_string))
@@ -207,11 +205,10 @@ static int take_input(json_object *body, json_object *process, bool base64, int 
 					 base64 ? decoded.length : length, err);
 		if (*input < 0)
 			return *input;
-		if (json_object_is_type(process, json_type_object))
-			json_set_bool(process, "stdin", true);
+		json_set_bool(process, "stdin", true);
 	}
-	if (body)
-		json_object_object_del(body, "input");
+	if (json_object_is_type(process, json_type_object))
+		json_object_object_del(process, "input");
 	return 0;
 }
 
@@ -224,7 +221,7 @@ static struct relayed *begin(struct request *request, json_object *process, int 
 
 	*relayed = (struct relayed){ .request = request, .reply = -1 };
 	if (read_query(request, relayed, &err) == 0 &&
-	    take_input(request->body, process, relayed->base64, &input, &err) == 0) {
+	    take_input(process, relayed->base64, &input, &err) == 0) {
 		*connection = call_open(&relayed->call, input, request->fd, &err);
 		if (*connection >= 0)
 			return take(relayed);
@@ -273,16 +270,21 @@ static void on_run_started(struct work *work, const struct error *err)
 
 void api_run(struct request *request)
 {
+	struct error err;
 	int connection;
 
+	if (json_get(json_get(request->body, "process"), "timeout")) {
+		error_set(&err, EINVAL, "the process of a run takes no \"timeout\"");
+		error_hint(&err, "give it in \"policy\", where it limits the whole sandbox");
+		request_fail(request, &err);
+		return;
+	}
 	if (api_pull_first(request, api_run))
 		return;
 	if (request->session) {
 		launch_new(request, LAUNCH_ATTACHED);
 		return;
 	}
-	if (json_get(request->body, "input") && !json_get(request->body, "process"))
-		json_set_object(request->body, "process");
 
 	struct relayed *relayed = begin(request, json_get(request->body, "process"), &connection);
 	if (!relayed)

@@ -38,10 +38,10 @@ static void destroy(struct work *work, const struct error *err UNUSED)
 static int explain(const struct transfer *transfer, int64_t status, struct error *err)
 {
 	static const int known[][2] = {
-		{ ENOENT, ENOENT }, { EACCES, EACCES },       { EPERM, EACCES },
-		{ EROFS, EACCES },  { EISDIR, EINVAL },       { ENOTDIR, EINVAL },
-		{ ELOOP, EINVAL },  { ENAMETOOLONG, EINVAL }, { ENOSPC, ENOSPC },
-		{ EDQUOT, ENOSPC }, { EFBIG, EFBIG },         { EBUSY, EBUSY },
+		{ ENOENT, ENOMEDIUM }, { EACCES, EACCES },       { EPERM, EACCES },
+		{ EROFS, EACCES },     { EISDIR, EINVAL },       { ENOTDIR, EINVAL },
+		{ ELOOP, EINVAL },     { ENAMETOOLONG, EINVAL }, { ENOSPC, ENOSPC },
+		{ EDQUOT, ENOSPC },    { EFBIG, EFBIG },         { EBUSY, EBUSY },
 	};
 	const char *cause = json_get_string(transfer->call.exit, "cause", "");
 
@@ -49,6 +49,8 @@ static int explain(const struct transfer *transfer, int64_t status, struct error
 		return error_set(err, ETIMEDOUT, "%s: it reached its timeout", transfer->what);
 	if (streq(cause, "killed"))
 		return error_set(err, ESRCH, "%s: the sandbox has ended", transfer->what);
+	if (streq(cause, "rollback"))
+		return error_set(err, ECANCELED, "%s: it was rolled back", transfer->what);
 	if (status == ENXIO)
 		return error_set(err, EINVAL, "%s: it is not a regular file", transfer->what);
 	for (size_t i = 0; i < ARRAY_LEN(known); i++) {

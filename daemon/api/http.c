@@ -142,7 +142,7 @@ static int socket_of(struct MHD_Connection *connection)
 
 static bool is_upload(const struct exchange *exchange)
 {
-	return exchange->route && exchange->route->upload;
+	return exchange->route && exchange->route->body == BODY_BYTES;
 }
 
 static int check_size(const struct exchange *exchange, uint64_t size, struct error *err)
@@ -192,17 +192,31 @@ static int read_end(struct exchange *exchange, struct error *err)
 	if (body->length > 0 &&
 	    json_parse_request(body->data, body->length, &request->body, err) < 0)
 		return error_wrap(err, "the request's body");
+	if (exchange->route->body == BODY_NONE && request->body &&
+	    json_object_object_length(request->body) > 0)
+		return error_set(err, EINVAL, "%s %s takes no body", exchange->route->method,
+				 exchange->route->path);
 	request->fd = fcntl(socket_of(exchange->connection), F_DUPFD_CLOEXEC, 0);
 	return request->fd < 0 ? error_sys(err, "cannot take the request") : 0;
 }
 
-static void dispatch(struct exchange *exchange)
+static void refuse(struct exchange *exchange, const char *path)
+{
+	request_fail(take(exchange->request), &exchange->fault);
+	if (exchange->response && exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED) {
+		autofree char *methods = routes_list_methods(path);
+
+		MHD_add_response_header(exchange->response, MHD_HTTP_HEADER_ALLOW, methods);
+	}
+}
+
+static void dispatch(struct exchange *exchange, const char *path)
 {
 	const bool faulty = exchange->fault.code || read_end(exchange, &exchange->fault) < 0;
 
 	buf_free(&exchange->body);
 	if (faulty) {
-		request_fail(take(exchange->request), &exchange->fault);
+		refuse(exchange, path);
 	} else if (!exchange->upgrade) {
 		exchange->route->handle(take(exchange->request));
 	} else {
@@ -253,7 +267,7 @@ static enum MHD_Result on_request(void *unused UNUSED, struct MHD_Connection *co
 	}
 
 	if (!exchange->status && exchange->request)
-		dispatch(exchange);
+		dispatch(exchange, path);
 	if (exchange->status)
 		return exchange->response ? MHD_queue_response(connection, exchange->status,
 							       exchange->response)

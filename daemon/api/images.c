@@ -145,9 +145,10 @@ void api_build_image(struct request *request)
 	static const struct verb verb = { image_build,
 					  "image.build",
 					  { { "name", JSON_STRING, true },
-					    { "hex", JSON_STRING, true },
+					    { "base64", JSON_STRING, true },
 					    { "context", JSON_STRING, true },
 					    { "check", JSON_BOOL },
+					    { "log", JSON_STRING },
 					    NETWORK_KEYS } };
 
 	start_task(request, &verb, NULL);

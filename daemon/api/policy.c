@@ -1,5 +1,5 @@
 /* Routes that reason about policies, and start nothing. */
-#include "common/text.h"
+#include "common/base64.h"
 #include "daemon/api/routes.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/select.h"
@@ -24,31 +24,31 @@ void api_explain_policy(struct request *request)
 	request_answer_later(request, NULL, explain);
 }
 
-/* The file comes in hexadecimal, since its encoding is among the things to check. */
+/* The file comes in base64, since its encoding is among the things to check. */
 static int check(const struct request *request, struct answer *answer, struct error *err)
 {
 	static const struct json_key keys[] = {
-		{ "hex", JSON_STRING, true },
+		{ "base64", JSON_STRING, true },
 		{ "name", JSON_STRING },
 		{ "base", JSON_STRING },
 		{ "home", JSON_STRING },
 		{ NULL },
 	};
-	const char *hex = json_get_string(request->body, "hex", "");
-	autofree char *bytes = xcalloc(strlen(hex) / 2 + 1, 1);
-	struct policy_check_request file = {
-		.name = json_get_string(request->body, "name", NULL),
-		.bytes = bytes,
-		.length = strlen(hex) / 2,
-		.paths = { json_get_string(request->body, "base", NULL),
-			   json_get_string(request->body, "home", NULL) },
-	};
+	const char *digits = json_get_string(request->body, "base64", "");
+	autobuf struct buf bytes = { 0 };
 
 	if (json_check_keys(request->body, keys, JSON_REFUSE_UNKNOWN, err) < 0)
 		return -err->code;
-	if (!text_from_hex(hex, bytes, file.length))
-		return error_set(err, EINVAL,
-				 "\"hex\" must be the file's bytes in lower-case hexadecimal");
+	if (!base64_decode(digits, strlen(digits), &bytes))
+		return error_set(err, EINVAL, "\"base64\" must be the file's bytes, in base64");
+
+	struct policy_check_request file = {
+		.name = json_get_string(request->body, "name", NULL),
+		.bytes = buf_text(&bytes),
+		.length = bytes.length,
+		.paths = { json_get_string(request->body, "base", NULL),
+			   json_get_string(request->body, "home", NULL) },
+	};
 	return node_check_file(&file, &answer->json, err);
 }
 

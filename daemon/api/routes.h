@@ -9,18 +9,26 @@ enum route_session {
 	SESSION_REQUIRED
 };
 
+enum route_body {
+	BODY_NONE,
+	BODY_JSON,
+	BODY_BYTES
+};
+
 struct route {
 	const char *method;
 	const char *path; /* "*" is one segment, of which there may be two; "**" is all the rest */
 	void (*handle)(struct request *request);
 	enum route_session session;
 	const char *query; /* the parameters that it takes: see query.h */
-	bool upload;       /* its body is any bytes, not JSON */
+	enum route_body body;
 };
 
 /* Gives the route, and sets the request's `target` and `item`. */
 int routes_find(const char *method, const char *path, bool session, const struct route **route,
 		struct request *request, struct error *err);
+/* Those that a path takes, between commas. */
+char *routes_list_methods(const char *path);
 
 void api_list_routes(struct request *request);
 void api_describe_node(struct request *request);

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "common/channel.h"
+#include "common/units.h"
 #include "daemon/api/routes.h"
 #include "daemon/audit/audit.h"
 #include "daemon/sandbox/end.h"
@@ -9,7 +10,7 @@
 #include "daemon/sandbox/shim.h"
 #include "daemon/sandbox/workspace.h"
 
-#define STOP_PATIENCE_MS 10000
+#define STOP_TIMEOUT "10s"
 
 void api_inspect_sandbox(struct request *request)
 {
@@ -70,15 +71,27 @@ static void record_stop(const struct sandbox *sandbox, const struct request *req
 	audit_after(entry, NULL, NULL);
 }
 
+static int read_patience(json_object *body, uint64_t *patience_ms, struct error *err)
+{
+	static const struct json_key keys[] = { { "timeout", JSON_STRING }, { NULL } };
+
+	if (json_check_keys(body, keys, JSON_REFUSE_UNKNOWN, err) < 0)
+		return error_hint(err, "it takes a \"timeout\" with its unit, such as \"30s\"");
+	if (units_parse_duration(json_get_string(body, "timeout", STOP_TIMEOUT), patience_ms, err) <
+	    0)
+		return error_wrap(err, "timeout");
+	return 0;
+}
+
 void api_stop_sandbox(struct request *request)
 {
-	static const struct json_key keys[] = { { "patience_ms", JSON_INT }, { NULL } };
 	struct sandbox *sandbox = sandbox_for_request(request);
+	uint64_t patience_ms;
 	struct error err;
 
 	if (!sandbox || (!sandbox->shim && sandbox_defer(sandbox, request, api_stop_sandbox)))
 		return;
-	if (json_check_keys(request->body, keys, JSON_REFUSE_UNKNOWN, &err) < 0) {
+	if (read_patience(request->body, &patience_ms, &err) < 0) {
 		request_fail(request, &err);
 	} else if (!sandbox->shim) {
 		request_reply(request, 200, sandbox_summarise(sandbox));
@@ -87,8 +100,7 @@ void api_stop_sandbox(struct request *request)
 
 		json_set_int(message, "number",
 			     json_get_int(sandbox->facts, "stop_signal", SIGTERM));
-		json_set_int(message, "patience_ms",
-			     json_get_int(request->body, "patience_ms", STOP_PATIENCE_MS));
+		json_set_int(message, "patience_ms", (int64_t)patience_ms);
 		shim_send(sandbox, message, NULL, 0);
 		record_stop(sandbox, request);
 		LIST_INSERT_HEAD(&sandbox->enders, request, entry);

@@ -177,7 +177,7 @@ void api_update_sandbox(struct request *request)
 static int check_lease(const struct sandbox *sandbox, struct error *err)
 {
 	if (!sandbox->shim)
-		return error_set(err, ESRCH, "%s is not running", sandbox->plan.name);
+		return sandbox_check_running(sandbox, err);
 	if (sandbox->plan.policy.ceilings.lease_ms)
 		return 0;
 	error_set(err, EINVAL, "%s has no lease", sandbox->plan.name);

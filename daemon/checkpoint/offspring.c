@@ -21,16 +21,20 @@ static const char *const workspace_folders[] = { WORKSPACE_SNAPSHOT "/names/",
 
 struct sandbox *offspring_reserve(struct request *request)
 {
-	const char *name = json_get_string(request->body, "name", "");
+	const char *name = json_get_string(request->body, "name", NULL);
 	struct error err;
 
-	if (plan_check_name(name, &err) < 0 || launch_check_name_is_free(name, &err) < 0) {
+	if (name &&
+	    (plan_check_name(name, &err) < 0 || launch_check_name_is_free(name, &err) < 0)) {
 		request_fail(request, &err);
 		return NULL;
 	}
 
 	struct sandbox *child = sandbox_add(NULL);
-	child->plan.name = xstrdup(name);
+	autofree char *made_up = xasprintf("fork-%.6s", child->id);
+	child->plan.name = xstrdup(name ?: sandbox_find(made_up) ? child->id : made_up);
+	request->body = request->body ?: json_object_new_object();
+	json_set_string(request->body, "name", child->plan.name);
 	child->busy = true;
 	return child;
 }

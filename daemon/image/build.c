@@ -1,7 +1,7 @@
 /* A build: its stages each make an image that only a hold keeps, and the last one gets the name. */
 #include <poll.h>
 
-#include "common/text.h"
+#include "common/base64.h"
 #include "daemon/daemon.h"
 #include "daemon/image/commands.h"
 #include "daemon/image/fetch.h"
@@ -22,6 +22,7 @@ struct build {
 	json_object *spec;
 	struct fetch fetch;
 	struct pass passes[2];
+	struct commands_log log;
 };
 
 static void build_free(struct build *build)
@@ -35,21 +36,35 @@ static void build_free(struct build *build)
 		free(pass->holder);
 		json_free(&pass->image);
 	}
+	close_fd(&build->log.fd);
 	fetch_end(&build->fetch);
 	json_free(&build->spec);
 }
 
 static int read_spec(struct build *build, struct digest *digest, struct error *err)
 {
-	const char *hex = json_get_string(build->job->body, "hex", "");
-	size_t size = strlen(hex) / 2;
-	autofree char *bytes = xcalloc(size + 1, 1);
+	const char *digits = json_get_string(build->job->body, "base64", "");
+	autobuf struct buf bytes = { 0 };
 
-	if (!text_from_hex(hex, bytes, size))
+	if (!base64_decode(digits, strlen(digits), &bytes))
+		return error_set(err, EINVAL, "\"base64\" must be the spec's bytes, in base64");
+	*digest = digest_of(buf_text(&bytes), bytes.length);
+	return spec_from_text(buf_text(&bytes), bytes.length, &build->spec, err);
+}
+
+static int open_log(struct build *build, struct error *err)
+{
+	const char *path = json_get_string(build->job->body, "log", NULL);
+
+	if (!path)
+		return 0;
+	if (build->job->client.progress)
 		return error_set(err, EINVAL,
-				 "\"hex\" must be the spec's bytes, in lower-case hexadecimal");
-	*digest = digest_of(bytes, size);
-	return spec_from_text(bytes, size, &build->spec, err);
+				 "a session gets the output itself, and takes no \"log\"");
+	if (path[0] != '/')
+		return error_set(err, EINVAL, "\"log\" must be an absolute path");
+	build->log.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return build->log.fd < 0 ? error_sys(err, "cannot create %s", path) : 0;
 }
 
 static int download(struct build *build, struct error *err)
@@ -89,7 +104,7 @@ static int run_stage(struct build *build, struct pass *pass, const char *stage, 
 	json_free(&pass->image);
 	/* What reads a guest's bytes has no business with the host's files. */
 	if (streq(stage, "changes"))
-		return commands_run(build->job, request, &pass->image, err);
+		return commands_run(build->job, &build->log, request, &pass->image, err);
 	json_copy(request, build->job->body, "context");
 	json_set_string(request, "downloads", build->fetch.path);
 	return image_job_commit(build->job, "compose", request, -1, &pass->image, err);
@@ -146,7 +161,7 @@ static int give_name(struct build *build, const struct digest *spec, struct erro
 
 int image_build(struct image_job *job, struct error *err)
 {
-	CLEANUP(build_free) struct build build = { job, .fetch = FETCH_NONE };
+	CLEANUP(build_free) struct build build = { job, .fetch = FETCH_NONE, .log.fd = -1 };
 	const char *name = json_get_string(job->body, "name", "");
 	struct digest spec;
 
@@ -154,8 +169,8 @@ int image_build(struct image_job *job, struct error *err)
 		return error_set(err, EINVAL, "\"context\" must be an absolute path");
 	if (store_check_name(name, err) < 0)
 		return -err->code;
-	if (read_spec(&build, &spec, err) < 0 || download(&build, err) < 0 ||
-	    run_pass(&build, &build.passes[0], err) < 0 ||
+	if (read_spec(&build, &spec, err) < 0 || open_log(&build, err) < 0 ||
+	    download(&build, err) < 0 || run_pass(&build, &build.passes[0], err) < 0 ||
 	    (json_get_bool(job->body, "check") && check(&build, err) < 0) ||
 	    (!job->result && give_name(&build, &spec, err) < 0))
 		return error_wrap(err, "cannot build %s", name);

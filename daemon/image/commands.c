@@ -11,10 +11,12 @@
 #define ROOT_MERGED "/root"
 
 #define BOOT_POLL_MS 20
+#define MOST_LOGGED (64 * MIB)
 
 struct process {
 	struct channel channel;
 	struct session session;
+	struct commands_log *log; /* or NULL */
 };
 
 #define PROCESS_NONE                                                \
@@ -65,13 +67,29 @@ static int judge(json_object *exit, struct error *err)
 	return code == 0 ? 0 : error_set(err, EINVAL, "it ended with status %lld", code);
 }
 
-/* Output that no session takes must still be read, or the command would stall. */
-static void discard(int *stream)
+/* Output that no session takes must be read even with no log, or the command would stall. */
+static void move_output(int *stream, struct commands_log *log)
 {
-	char sink[16 * KIB];
+	char data[16 * KIB];
+	const ssize_t count = read(*stream, data, sizeof data);
 
-	if (read(*stream, sink, sizeof sink) <= 0)
+	if (count <= 0) {
 		close_fd(stream);
+	} else if (log && log->fd >= 0) {
+		const size_t kept = MIN((size_t)count, MOST_LOGGED - log->size);
+
+		log->size += kept;
+		if (file_write_all(log->fd, data, kept) < 0)
+			close_fd(&log->fd);
+	}
+}
+
+/* The shim has closed its ends by the time that it tells of the exit. */
+static void move_last_output(struct process *process)
+{
+	for (int fd = STDOUT_FILENO; process->log && fd <= STDERR_FILENO; fd++)
+		while (process->session.streams[fd] >= 0)
+			move_output(&process->session.streams[fd], process->log);
 }
 
 static int await(const struct image_job *job, struct process *process, struct error *err)
@@ -86,8 +104,10 @@ static int await(const struct image_job *job, struct process *process, struct er
 					{ streams[STDERR_FILENO], POLLIN } };
 		int found = channel_next(&process->channel, &message);
 
-		if (found > 0 && streq(message.op, "exit"))
+		if (found > 0 && streq(message.op, "exit")) {
+			move_last_output(process);
 			return judge(message.body, err);
+		}
 		if (found > 0 && streq(message.op, "notice") &&
 		    tell_client(job, json_object_get(message.body), NULL, 0, err) < 0)
 			return -err->code;
@@ -97,19 +117,20 @@ static int await(const struct image_job *job, struct process *process, struct er
 			return error_set(err, ECANCELED, "the client has gone");
 		for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
 			if (fds[1 + fd].revents)
-				discard(&streams[fd]);
+				move_output(&streams[fd], process->log);
 		if (found < 0 || (fds[0].revents && channel_wait(&process->channel, err) < 0))
 			return error_set(err, EIO, "the sandbox's shim died");
 	}
 }
 
-static int run_one(const struct image_job *job, const char *exec, const struct json_cursor *command,
-		   struct error *err)
+static int run_one(const struct image_job *job, struct commands_log *log, const char *exec,
+		   const struct json_cursor *command, struct error *err)
 {
 	CLEANUP(process_close) struct process process = PROCESS_NONE;
 	autojson json_object *body = json_object_new_object();
 	int *streams = process.session.streams;
 
+	process.log = log;
 	json_set(body, "args", json_object_get(command->value));
 	if (start(exec, body, &process, err) < 0)
 		return -err->code;
@@ -196,15 +217,17 @@ static int await_boot(const struct image_job *job, struct process *sandbox, stru
 	return error_set(err, ECANCELED, "the client has gone");
 }
 
-static int run_all(const struct image_job *job, const char *exec, json_object *compose,
-		   json_object **image, struct error *err)
+static int run_all(const struct image_job *job, struct commands_log *log, const char *exec,
+		   json_object *compose, json_object **image, struct error *err)
 {
 	JSON_FOREACH(command, json_get(json_get(compose, "spec"), "commands")) {
-		if (run_one(job, exec, &command, err) == 0)
+		if (run_one(job, log, exec, &command, err) == 0)
 			continue;
 		/* Those two codes would pass for the exit status of a task. */
 		if (err->code == ENOPKG || err->code == ENOEXEC)
 			err->code = EINVAL;
+		if (!job->client.progress && log->fd < 0 && !*err->hint)
+			error_hint(err, "for its output, name a file as \"log\"");
 		return error_wrap(err, "command %zu", command.next);
 	}
 	if (collect(job, exec, compose, image, err) < 0)
@@ -212,8 +235,8 @@ static int run_all(const struct image_job *job, const char *exec, json_object *c
 	return 0;
 }
 
-int commands_run(const struct image_job *job, json_object *compose, json_object **image,
-		 struct error *err)
+int commands_run(const struct image_job *job, struct commands_log *log, json_object *compose,
+		 json_object **image, struct error *err)
 {
 	CLEANUP(process_close) struct process sandbox = PROCESS_NONE;
 	automessage struct message exit = { 0 };
@@ -224,7 +247,7 @@ int commands_run(const struct image_job *job, json_object *compose, json_object 
 
 	autofree char *exec = xasprintf("/v1/sandboxes/%s/exec", sandbox.session.name);
 	autofree char *removal = xasprintf("/v1/sandboxes/%s?force=1", sandbox.session.name);
-	int result = run_all(job, exec, compose, image, err);
+	int result = run_all(job, log, exec, compose, image, err);
 
 	/* This needs no help from the guest, and answers once nothing is left of it. */
 	int removed = client_call("DELETE", removal, NULL, NULL, &ignored);

@@ -354,12 +354,40 @@ void launch_again(struct request *request, struct sandbox *sandbox)
 	launch_restored(request, sandbox, NULL, NULL);
 }
 
+static int compare_texts(const void *left, const void *right)
+{
+	return strcmp(json_object_get_string(*(json_object *const *)left),
+		      json_object_get_string(*(json_object *const *)right));
+}
+
+/* A client makes these lists from maps, whose order may differ each time. */
+static void forget_order(json_object *object, const char *key)
+{
+	autojson json_object *last = json_object_new_object();
+
+	JSON_FOREACH(entry, json_get(object, key)) {
+		const char *text = json_object_get_string(entry.value);
+		autofree char *name = xstrndup(text, strcspn(text, "="));
+
+		json_set_string(last, name, text);
+	}
+
+	json_object *list = json_set_array(object, key);
+	json_object_iter member;
+	json_object_object_foreachC(last, member) {
+		json_object_array_add(list, json_object_get(member.val));
+	}
+	json_object_array_sort(list, compare_texts);
+}
+
 /* Of a plan as it was asked for, before the image and the node fill it in. */
 static struct digest digest_request(const struct plan *plan)
 {
 	autojson json_object *normal = plan_to_json(plan);
 
 	json_set_bool(normal, "skip_entrypoint", plan->skip_entrypoint);
+	forget_order(normal, "labels");
+	forget_order(json_get(normal, "process"), "env");
 	const char *text = json_text(normal);
 	return digest_of(text, strlen(text));
 }

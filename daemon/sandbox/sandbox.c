@@ -172,7 +172,10 @@ int sandbox_check_running(const struct sandbox *sandbox, struct error *err)
 {
 	if (sandbox->shim && streq(sandbox_status(sandbox), "running"))
 		return 0;
-	return error_set(err, ESRCH, "%s is not running", sandbox->plan.name);
+	if (sandbox->shim || !sandbox->exit)
+		return error_set(err, ESRCH, "%s is not running", sandbox->plan.name);
+	return error_set(err, ESRCH, "%s is not running: it ended with the cause \"%s\"",
+			 sandbox->plan.name, json_get_string(sandbox->exit, "cause", "unknown"));
 }
 
 json_object *sandbox_summarise(const struct sandbox *sandbox)

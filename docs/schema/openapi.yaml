@@ -5,9 +5,10 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: >-
     HTTP on the daemon's Unix socket, which only its owner can open. Within /v1, later releases only
-    add routes, parameters, members of replies and error codes. An unknown parameter or member in a
-    request is an error. `x-session` says whether a route takes `Upgrade: sandboxd-session`, which
-    docs/api.md describes.
+    add routes, parameters, members, and values to the lists in replies, such as error codes. What is
+    marked `x-internal` is for sandboxd's own programs, and may change. An unknown parameter or member
+    in a request is an error. `x-session` says whether a route takes `Upgrade: sandboxd-session`,
+    which docs/api.md describes.
 servers: [{url: "http://localhost", description: Over sandboxd.sock}]
 security: []
 tags: [{name: sandboxes}, {name: commands}, {name: checkpoints}, {name: workspaces}, {name: grants},

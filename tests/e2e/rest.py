@@ -137,6 +137,23 @@ class Api:
             assert response.status == 200, response.read()
             yield read()
 
+    @contextmanager
+    def session(self, target: str) -> Iterator[Iterator[Json]]:
+        """The messages of one. The kernel closes the descriptors that come with them."""
+        def read() -> Iterator[Json]:
+            for line in stream:
+                self.check("POST", target, Reply(101, headers, line))
+                yield json.loads(line)
+
+        with closing(Connection(self.node)) as connection:
+            connection.request("POST", target,
+                               headers={"Connection": "Upgrade", "Upgrade": "sandboxd-session"})
+            with connection.sock.makefile("rb") as stream:
+                assert stream.readline().split()[1] == b"101"
+                headers = http.client.parse_headers(stream)
+                headers["Content-Type"] = "application/x-ndjson"
+                yield read()
+
     def check(self, method: str, target: str, reply: Reply) -> None:
         operation = operation_for(method, target)
         assert operation, f"openapi.yaml lacks {method} {target}"

@@ -11,6 +11,7 @@ import pytest
 
 from archives import Json
 from harness import MIB, Node
+from rest import Api
 
 
 def connect(node: Node) -> socket.socket:
@@ -57,6 +58,17 @@ def test_sandbox_through_curl(shared_node: Node) -> None:
 def test_bad_route(shared_node: Node, method: str, path: str, status: int) -> None:
     answered, reply = shared_node.api(method, path)
     assert answered == status and reply["error"]["message"]
+
+
+def test_wrong_method_is_told_the_right_ones(shared_node: Node) -> None:
+    with Api(shared_node).open("PATCH", "/v1/sandboxes/any") as response:
+        assert (response.status, response.headers["Allow"]) == (405, "PUT, GET, DELETE")
+
+
+def test_number_of_bytes_is_not_taken_for_mebibytes(shared_node: Node) -> None:
+    for number, hint in ((256, '"256M"'), (256 * MIB, '"268435456B"')):
+        assert hint in Api(shared_node)("POST", "/v1/policy/explain", {"memory": number}
+                                        ).refused("invalid", "no unit")["hint"]
 
 
 BAD_BODIES: dict[str, Json | bytes] = {

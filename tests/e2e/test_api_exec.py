@@ -5,6 +5,7 @@ import http.client
 import os
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -154,6 +155,7 @@ def test_background_kill_and_timeout(api: Api) -> None:
     before = api("GET", f"{BOX}/execs").ok()
     api("POST", f"{BOX}/execs", {"args": ["nothing"]}).refused("command_not_found")
     api("POST", f"{BOX}/execs", shell("cat", stdin=True)).refused("invalid", "input")
+    api("POST", f"{BOX}/execs", shell("cat", input="x")).refused("invalid", "no standard input")
     api("GET", f"{BOX}/execs/0").refused("not_found", "no exec 0")
     assert api("GET", f"{BOX}/execs").ok() == before
 
@@ -210,7 +212,7 @@ def test_file_round_trip(api: Api, box: Box) -> None:
 
 
 @pytest.mark.parametrize("method, query, code, word", [
-    ("GET", "path=/nothing", "not_found", "/nothing"),
+    ("GET", "path=/nothing", "file_not_found", "/nothing"),
     ("GET", "path=/etc", "invalid", "directory"),
     ("GET", "path=/dev/zero", "invalid", "regular"),
     ("GET", "path=/proc/1/environ&user=nobody", "denied", "denied"),
@@ -233,6 +235,17 @@ def test_failed_write_keeps_the_old_file(api: Api) -> None:
     assert run(api, "cat /small/f; ls -A /small")["stdout"] == "old\nf\n"
 
 
+def test_write_that_a_rollback_cuts_short_is_cancelled(api: Api) -> None:
+    tag = api("POST", f"{BOX}/checkpoints").ok(201)["tag"]
+    trap = api("POST", f"{BOX}/execs",
+               shell("until [ -d /tmp/stuck ]; do :; done; kill -STOP -1")).ok(201)["id"]
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(api, "PUT", f"{BOX}/file?path=/tmp/stuck/file", bytes(64 * MIB))
+        api("GET", f"{BOX}/execs/{trap}?wait=1m").ok()
+        api("POST", f"{BOX}/rollback", {"tag": tag}).ok()
+        write.result().refused("cancelled", "rolled back")
+
+
 def test_cut_read_does_not_look_whole(api: Api) -> None:
     run(api, "truncate -s 1G /tmp/huge")
     with api.open("GET", f"{BOX}/file?path=/tmp/huge") as response:
@@ -240,6 +253,6 @@ def test_cut_read_does_not_look_whole(api: Api) -> None:
         api.node.ok("stop", "-t", "1ms", "box")
         with pytest.raises(http.client.IncompleteRead):
             response.read()
-    api("POST", f"{BOX}/exec", shell("true")).refused("not_running")
+    api("POST", f"{BOX}/exec", shell("true")).refused("not_running", 'with the cause "')
     api("GET", f"{BOX}/execs").refused("not_running")
     api("POST", f"{BOX}/start").ok(201)

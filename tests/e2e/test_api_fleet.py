@@ -9,7 +9,7 @@ import pytest
 
 from archives import Json
 from harness import Node, descriptors, read_line, wait_for
-from rest import Api
+from rest import Api, Reply
 
 PLAN: Json = {"image": "busybox", "keep": True}
 
@@ -45,6 +45,18 @@ def test_create_is_idempotent(api: Api, shared_node: Node) -> None:
     shared_node.ok("rm", "-f", "once")
 
 
+def test_order_of_labels_and_variables_makes_no_other_plan(api: Api) -> None:
+    def put(labels: list[str], env: list[str]) -> Reply:
+        return api("PUT", "/v1/sandboxes/any", {**PLAN, "labels": labels, "process": {"env": env}})
+
+    put(["a=1", "b=", "a=2"], []).refused("invalid", '"a"', "twice")
+    put(["a=1", "b=2"], ["X=1", "Y=2", "X=3"]).ok(201)
+    put(["b=2", "a=1"], ["Y=2", "X=1", "X=3"]).ok(200)
+    put(["a=1", "b=2"], ["X=3", "Y=2", "X=1"]).refused("exists")
+    put(["a=2", "b=1"], ["X=1", "Y=2", "X=3"]).refused("exists")
+    api("DELETE", "/v1/sandboxes/any?force=1").ok()
+
+
 def test_labels_choose_what_is_listed_and_removed(api: Api, shared_node: Node) -> None:
     for name, labels in {"a": ["job=1", "role=x y&z"], "b": ["job=1"], "c": ["job=12"],
                          "d": ["jobs=1"]}.items():
@@ -58,6 +70,8 @@ def test_labels_choose_what_is_listed_and_removed(api: Api, shared_node: Node) -
 
     for query in ("", "force=1", "all=0", "label=", "label==1", "status=gone", "lable=job"):
         api("DELETE", f"/v1/sandboxes?{query}").refused("invalid")
+    # Ignoring this body would remove them all.
+    api("DELETE", "/v1/sandboxes?all=1", {"labels": ["job=12"]}).refused("invalid", "no body")
     removal = api("DELETE", "/v1/sandboxes?label=job=1").ok()
     assert removal["removed"] == ["b"]
     assert [(entry["name"], entry["error"]["code"]) for entry in removal["failed"]] == [
@@ -74,7 +88,7 @@ def test_labels_choose_what_is_listed_and_removed(api: Api, shared_node: Node) -
 
 def test_run_over_plain_http(api: Api, shared_node: Node) -> None:
     status, result = shared_node.api("POST", "/v1/runs", {
-        "image": "busybox", "input": "b\na\n", "process": {"args": ["sort"]}})
+        "image": "busybox", "process": {"args": ["sort"], "input": "b\na\n"}})
     assert (status, result["stdout"], result["exit"]["code"]) == (200, "a\nb\n", 0)
     assert shared_node.records("launch", result["name"])[0]["host"]["by"]["program"] == "curl"
     assert names(api, "") == []
@@ -82,6 +96,8 @@ def test_run_over_plain_http(api: Api, shared_node: Node) -> None:
     api("POST", "/v1/runs", {"image": "nothing"}).refused("not_found", "nothing")
     api("POST", "/v1/runs", {"image": "busybox", "process": {"args": ["x"]}}).refused(
         "command_not_found")
+    assert "policy" in api("POST", "/v1/runs", {"image": "busybox", "process": {"timeout": "1s"}}
+                           ).refused("invalid", "timeout")["hint"]
     sleeper = {"image": "busybox", "process": {"args": ["sleep", "701"]}}
     assert api("POST", "/v1/runs", {**sleeper, "policy": {"timeout": "1s"}}
                ).ok()["exit"]["cause"] == "timeout"

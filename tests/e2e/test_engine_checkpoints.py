@@ -18,6 +18,7 @@ from archives import docker_save
 from counters import ASK, PORT, QUIT, answer
 from engines import Containerd, Podman, new_name
 from harness import MIB, PATIENCE, Node, Result, Word, finish, read_line, wait_for
+from rest import Api
 from rig import RUNTIME, Rig
 
 pytestmark = pytest.mark.root
@@ -68,6 +69,9 @@ def test_refusals_name_the_reason_and_leave_nothing(container: bundles.Container
     assert container.state()["status"] == "running"
     container.call("checkpoint", flags=["--image-path", saved, "--leave-running"]).ok()
     assert answer(container.sh(ASK)) == (token, 2)
+    (container.bundle / "direct").mkdir()
+    Api(container.node)("POST", f"/v1/sandboxes/{container.id}/save",
+                        {"folder": str(container.bundle / "direct")}).ok()
     container.call("checkpoint", flags=["--image-path", saved]).ok()
     container.call("state").refused("does not exist", status=1)
     assert {oct(path.stat().st_mode & 0o777) for path in saved.iterdir()} == {"0o600"}

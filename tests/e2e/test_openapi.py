@@ -1,5 +1,6 @@
 """Keeps docs/schema/openapi.yaml and the daemon in step: the routes, the errors and the replies."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from rest import SCHEMAS, Api, load, operations, validate
 from roots import REPOSITORY
 
 BOX = "/v1/sandboxes/tour"
+BODIES = {"": "none", "application/json": "json", "application/octet-stream": "bytes"}
 ECHO = {"args": ["sh", "-c", "echo out; echo err >&2"]}
 
 
@@ -26,10 +28,11 @@ def api(shared_node: Node) -> Api:
 
 def test_routes_are_the_described_ones(api: Api) -> None:
     served = {(route["method"], route["path"].replace("**", "*")):
-              (route["session"], sorted(route["query"]))
+              (route["session"], route["body"], sorted(route["query"]))
               for route in api("GET", "/v1").ok()["routes"]}
     described = {(method, re.sub("{.*?}", "*", path)): (
         operation.get("x-session", "never"),
+        BODIES[next(iter(operation.get("requestBody", {}).get("content", {})), "")],
         sorted(given["name"] for given in operation["parameters"] if given["in"] == "query"))
         for (method, path), operation in operations().items()}
     assert served == described, f"describe each route in {SCHEMAS}/openapi.yaml"
@@ -93,6 +96,22 @@ def test_launch_pulls_when_asked(api: Api, remote: Json) -> None:
     api("DELETE", f"/v1/images/{quote(plan['image'], safe='')}").ok()
 
 
+def encode(document: Json) -> str:
+    return base64.b64encode(json.dumps(document).encode()).decode()
+
+
+def test_failed_build_leaves_its_output_in_the_log(api: Api, tmp_path: Path) -> None:
+    log = tmp_path / "log"
+    spec = {"base": api("GET", "/v1/images/busybox").ok()["digest"],
+            "commands": ["echo one", "seq 100000 >&2; exit 3"]}
+    build = {"name": "failed", "base64": encode(spec), "context": str(tmp_path), "log": str(log)}
+    api("POST", "/v1/images/build", build).refused("invalid", "command 2", "status 3")
+    api("POST", "/v1/images/build", build).refused("exists", str(log))
+    api("POST", "/v1/images/build", {**build, "log": "log"}).refused("invalid", "absolute")
+    api("POST", "/v1/images/build", {**build, "base64": "{}"}).refused("invalid", "base64")
+    assert log.read_text().split() == ["one", *map(str, range(1, 100001))]
+
+
 def tour_images(api: Api, folder: Path, remote: Json) -> None:
     api("POST", "/v1/images/pull", remote).ok()
     api("POST", "/v1/images/export", {"name": remote["name"], "destination": str(folder)}).ok()
@@ -101,7 +120,7 @@ def tour_images(api: Api, folder: Path, remote: Json) -> None:
     spec = {"base": api("GET", "/v1/images/busybox").ok()["digest"],
             "commands": ["head -c 3m /dev/zero; head -c 3m /dev/zero >&2; echo >/built"]}
     api("POST", "/v1/images/build",
-        {"name": "built", "hex": json.dumps(spec).encode().hex(), "context": str(folder)}).ok()
+        {"name": "built", "base64": encode(spec), "context": str(folder)}).ok()
     assert len(api("GET", "/v1/images").ok()["images"]) == 4
     api("POST", "/v1/images/verify", {"names": ["built"]}).ok()
     api("DELETE", "/v1/images/copy").ok()
@@ -120,6 +139,20 @@ def tour_commands(api: Api) -> None:
     api("PUT", f"{BOX}/file?path=new", b"new\n").ok()
 
 
+def tour_session(api: Api) -> None:
+    path = "/v1/sandboxes/talker"
+    api("PUT", path, {"image": "busybox", "keep": True, "labels": ["tour=3"],
+                      "process": {"args": ["sleep", "701"]}}).ok(201)
+    with api.session(f"{path}/attach") as first:
+        assert next(first)["op"] == "attached"
+        with api.session(f"{path}/attach") as second:
+            assert next(second)["name"] == "talker" and next(first)["op"] == "detached"
+            api("POST", f"{path}/stop", {"timeout": "0s"}).ok()
+            assert next(second)["op"] == "exit"
+    with api.session(f"{path}/attach") as late:
+        assert next(late)["error"]["code"] == "not_running"
+
+
 def tour_workspace(api: Api, project: Path) -> None:
     assert api("GET", f"{BOX}/changes").ok()["changes"] == 1
     assert b"+new" in api("POST", f"{BOX}/diff", {"format": "patch"}).ok()
@@ -136,7 +169,7 @@ def tour_grants(api: Api, project: Path) -> None:
     assert len(api("GET", f"{BOX}/grants").ok()["grants"]) == 1
     api("POST", f"{BOX}/revocations", grant).ok()
     api("POST", "/v1/policy/explain", {"mounts": ["/etc:/etc"]}).ok()
-    api("POST", "/v1/policy/check", {"hex": b"{}".hex()}).ok()
+    api("POST", "/v1/policy/check", {"base64": encode({})}).ok()
     api("GET", "/v1/policy/suggestions/tour").ok()
 
 
@@ -145,7 +178,8 @@ def tour_checkpoints(api: Api, file: Path) -> None:
     api("POST", f"{BOX}/checkpoints").ok(201)
     api("GET", f"{BOX}/checkpoints").ok()
     api("POST", f"{BOX}/rollback", {"tag": "one"}).ok()
-    api("POST", f"{BOX}/fork", {"name": "twin", "tag": "one"}).ok(201)
+    twin = api("POST", f"{BOX}/fork", {"tag": "one", "lease": "7m"}).ok(201)
+    assert twin["name"].startswith("fork-") and twin["plan"]["policy"]["lease"] == "7m"
     secret = {"passphrase": "correct horse battery"}
     api("POST", f"{BOX}/export", {"tag": "one", "destination": str(file), **secret}).ok()
     api("POST", "/v1/checkpoints/import",
@@ -173,7 +207,7 @@ def tour_volumes(api: Api) -> None:
 
 
 def test_every_route_answers_as_described(api: Api, tmp_path: Path, remote: Json) -> None:
-    """All but two, which need a session and an engine."""
+    """All but one, which needs an engine: see test_engine_checkpoints.py."""
     api.succeeded.clear()
     project, exported = tmp_path / "project", tmp_path / "exported"
     for folder in (project, exported):
@@ -183,21 +217,24 @@ def test_every_route_answers_as_described(api: Api, tmp_path: Path, remote: Json
                   "policy": {"workspace": str(project), "lease": "10m"}}
     api("PUT", BOX, plan).ok(201)
     api("POST", f"{BOX}/update", {"lease": "20m"}).ok()
+    api("POST", f"{BOX}/renew", {"lease": "1h"}).refused("invalid", "no body")
     api("POST", f"{BOX}/renew").ok()
     api("GET", f"{BOX}/stats").ok()
 
     tour_images(api, exported, remote)
     tour_commands(api)
+    tour_session(api)
     tour_workspace(api, project)
     tour_grants(api, project)
     tour_checkpoints(api, tmp_path / "saved")
     tour_volumes(api)
     tour_node(api)
 
-    api("POST", f"{BOX}/stop", {"patience_ms": 5000}).ok()
+    api("POST", f"{BOX}/stop", {"timeout": "5"}).refused("invalid", "timeout")
+    api("POST", f"{BOX}/stop", {"timeout": "5s"}).ok()
     assert api("GET", BOX).ok()["exit"]
     api("POST", f"{BOX}/start").ok(201)
     assert "tour" in api("DELETE", "/v1/sandboxes?label=tour&force=1").ok()["removed"]
     api("POST", "/v1/shutdown").ok()
     assert {operation["operationId"] for operation in operations().values()} - api.succeeded == {
-        "attach", "saveContainer"}, "give a new route a place in this tour"
+        "saveContainer"}, "give a new route a place in this tour"

@@ -72,8 +72,8 @@ class Client:
             cwd: str | None = None, user: str | None = None, pull: Pull = "never",
             wait: float | None = None) -> Result:
         """One command in a sealed sandbox, which is then gone unless its workspace has changes."""
-        body = {**plan(image, policy, secrets, labels, describe(command, env, cwd, user)),
-                **given(input=encode(input), sealed=True)}
+        process = {**describe(command, env, cwd, user), **given(input=encode(input))}
+        body = {**plan(image, policy, secrets, labels, process), "sealed": True}
         return Result.fetch(self.transport, "/v1/runs", body, pull=pull, wait=duration(wait))
 
     def wrap(self, description: Json) -> Sandbox:

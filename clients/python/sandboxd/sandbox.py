@@ -167,8 +167,8 @@ class Sandbox:
             done.set()
             thread.join()
 
-    def stop(self, patience: float = 10) -> None:
-        self.post("stop", {"patience_ms": round(patience * 1000)})
+    def stop(self, timeout: float | None = None) -> None:
+        self.post("stop", given(timeout=duration(timeout)))
 
     def start(self, *, wait: float | None = None) -> None:
         self.post("start", wait=duration(wait))

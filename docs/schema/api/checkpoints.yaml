@@ -49,7 +49,7 @@ fork:
     summary: Launch a copy, from a checkpoint or from this moment
     x-session: optional
     parameters: [$ref: "parts.yaml#/parameters/queue"]
-    requestBody: {required: true, content: {application/json: {schema: {$ref: "types.yaml#/Fork"}}}}
+    requestBody: {content: {application/json: {schema: {$ref: "types.yaml#/Fork"}}}}
     responses:
       "201": {$ref: "parts.yaml#/responses/Sandbox"}
       default: {$ref: "parts.yaml#/responses/Error"}
@@ -70,6 +70,7 @@ save:
   parameters: [$ref: "parts.yaml#/parameters/name"]
   post:
     operationId: saveContainer
+    x-internal: true
     tags: [checkpoints]
     summary: "For sandbox-runtime: write a checkpoint of an engine's container to a folder on this host"
     requestBody: {required: true, content: {application/json: {schema: {$ref: "types.yaml#/ContainerSave"}}}}

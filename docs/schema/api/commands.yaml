@@ -41,7 +41,7 @@ attach:
     summary: Become the client of its main command
     x-session: required
     responses:
-      "101": {description: A session}
+      "101": {description: A session, content: {application/x-ndjson: {schema: {$ref: "types.yaml#/SessionLine"}}}}
       default: {$ref: "parts.yaml#/responses/Error"}
 
 execs:

@@ -31,7 +31,7 @@ images-build:
   post:
     operationId: buildImage
     tags: [images]
-    summary: Build on a base that is in the store; only a session gets the commands' output
+    summary: Build on a base that is in the store; the commands' output goes to a session, or to `log`
     x-session: optional
     requestBody: {required: true, content: {application/json: {schema: {$ref: "types.yaml#/ImageBuild"}}}}
     responses:

@@ -26,7 +26,7 @@ audit:
       - {name: until, in: query, schema: {type: string}}
       - {name: through, in: query, schema: {type: integer}, description: The last record's number}
       - {name: cursor, in: query, schema: {type: string}, description: "`end`, or what Sandboxd-Cursor held"}
-      - {name: wait, in: query, schema: {type: boolean}, description: "At the end, wait for more"}
+      - {name: follow, in: query, schema: {type: boolean}, description: "At the end, wait for more"}
     responses:
       "200":
         description: One record to a line

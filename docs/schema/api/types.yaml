@@ -6,7 +6,7 @@ Flag: &flag {type: boolean}
 Time: &time {type: string, format: date-time}
 Digest: &digest {type: string, pattern: "^sha256:[0-9a-f]{64}$"}
 Duration: {type: string, examples: [500ms, 30s, 1h30m]}
-Labels: &labels {type: array, items: {type: string, pattern: "^[^=]+="}, description: Each is KEY=VALUE}
+Labels: &labels {type: array, items: {type: string, pattern: "^[^=]+="}, description: "Each is KEY=VALUE, and no KEY comes twice"}
 HostPath: &hostPath {type: string, pattern: "^/", description: On the daemon's host}
 
 Error:
@@ -14,8 +14,8 @@ Error:
   required: [code, message, retry]
   properties:
     code:
-      enum: [invalid, denied, not_found, method_not_allowed, stalled, exists, conflict, not_running, cancelled,
-             too_large, damaged, command_not_found, command_not_runnable, internal, unsupported,
+      enum: [invalid, denied, not_found, file_not_found, method_not_allowed, stalled, exists, conflict, not_running,
+             cancelled, too_large, damaged, command_not_found, command_not_runnable, internal, unsupported,
              host_not_ready, unavailable, timeout, no_space]
       description: Stable. Treat one that you do not know as `internal`.
     message: {type: string, description: For people; it may change}
@@ -32,7 +32,7 @@ Process:
     env: {type: array, items: *text, description: Each is NAME=value}
     cwd: {type: string, pattern: "^/"}
     user: {type: string, description: "USER[:GROUP], by name or number"}
-    input: {type: string, description: "For /exec: its standard input"}
+    input: {type: string, description: "For /exec and /v1/runs: its standard input"}
     timeout: {$ref: "#/Duration", description: "For /exec and /execs: when to kill it and all that it started"}
     stdin: {type: boolean, description: "In a session: it has a standard input"}
     terminal: *flag
@@ -44,7 +44,7 @@ Process:
     capabilities: {type: array, items: {type: integer}, description: "Bounding, effective, permitted, inheritable and ambient masks"}
     no_new_privileges: *flag
     oom_score_adj: {type: integer}
-    tool: {type: boolean, description: For sandboxd's own programs}
+    tool: {type: boolean, x-internal: true, description: For sandboxd's own programs}
 Plan:
   type: object
   properties:
@@ -55,17 +55,16 @@ Plan:
     sealed: {type: boolean, description: It refuses exec and file access}
     skip_entrypoint: *flag
     process: {$ref: "#/Process"}
-    input: {type: string, description: "For /v1/runs: its standard input"}
     policy: {$ref: "../launch-policy.schema.json"}
     secrets: {type: object, additionalProperties: *text, writeOnly: true, description: "The values of the policy's secrets, by NAME@HOST"}
     registry:
       type: object
       description: "With `?pull`: as in ImagePull"
       properties: {plain_http: *flag, credentials: {type: object, writeOnly: true}, proxy: {type: object}, ca_files: *texts}
-    guest: {type: object, description: "Its hostname, and what an engine sets inside it"}
-    engine: {type: object, description: For sandbox-runtime}
-    restore: {type: string, description: "For sandbox-runtime: the folder of a checkpoint to go on from"}
-    reads: {type: string, description: For the daemon itself}
+    guest: {type: object, properties: {hostname: *text}, additionalProperties: {x-internal: true}}
+    engine: {type: object, x-internal: true, description: For sandbox-runtime}
+    restore: {type: string, x-internal: true, description: "For sandbox-runtime: the folder of a checkpoint to go on from"}
+    reads: {type: string, x-internal: true, description: For the daemon itself}
 Status: {enum: [creating, created, running, paused, stopped]}
 Exit:
   type: object
@@ -123,7 +122,7 @@ Removal:
   properties:
     removed: *texts
     failed: {type: array, items: {type: object, required: [name, error], properties: {name: *text, error: {$ref: "#/Error"}}}}
-Stop: {type: object, properties: {patience_ms: {type: integer, default: 10000, description: Between its stop signal and the kill}}}
+Stop: {type: object, properties: {timeout: {$ref: "#/Duration", default: 10s, description: Between its stop signal and the kill}}}
 Updated: {type: object, required: [ceilings, notes], properties: {ceilings: {$ref: "../launch-policy.schema.json"}, notes: *texts}}
 Lease: {type: object, required: [lease_left_ms], properties: {lease_left_ms: *count}}
 Figures: &figures {type: object, additionalProperties: {type: number}}
@@ -159,7 +158,16 @@ OutputLine:
     - {type: object, required: [op, name], properties: {op: {const: attached}, name: *text}}
     - {type: object, required: [op, data], properties: {op: {enum: [stdout, stderr]}, data: *text}}
     - {type: object, required: [op, text], properties: {op: {const: notice}, text: *text, hint: *text}}
-    - {type: object, required: [op, cause, code], properties: {op: {const: exit}, cause: *cause, code: *count, reported_by: *text}, additionalProperties: true, description: With the members of Exit}
+    - &exitLine {type: object, required: [op, cause, code], properties: {op: {const: exit}, cause: *cause, code: *count, reported_by: *text}, additionalProperties: true, description: With the members of Exit}
+SessionLine:
+  description: What the session of a process gives. docs/api.md has the rest.
+  oneOf:
+    - {type: object, required: [op, name, fds], properties: {op: {const: attached}, name: *text, fds: {const: 3}}}
+    - {type: object, required: [op], properties: {op: {const: created}}}
+    - {type: object, required: [op, text], properties: {op: {const: notice}, text: *text, hint: *text}}
+    - {type: object, required: [op, reason], properties: {op: {const: detached}, reason: *text}}
+    - {type: object, required: [op, error], properties: {op: {const: reply}, id: *count, error: {$ref: "#/Error"}}}
+    - *exitLine
 Exec:
   type: object
   required: [id, status, command, started]
@@ -192,7 +200,26 @@ CheckpointList:
 CheckpointRequest: {type: object, properties: {tag: *tag, replace: *flag, portable: {type: boolean, description: "Only the workload, dumped by CRIU"}}}
 ContainerSave: {type: object, required: [folder], properties: {folder: *hostPath}}
 Rollback: {type: object, required: [tag], properties: {tag: *tag, if_running: {type: boolean, description: Do not start a stopped sandbox}}}
-Fork: {type: object, required: [name], properties: {name: *text, tag: *tag, labels: *labels, memory: *text, cpus: {type: number}, disk: *text}}
+Fork:
+  type: object
+  description: With no `name`, one is made up. The labels and the ceilings replace those that it would inherit.
+  properties:
+    name: *text
+    tag: *tag
+    labels: *labels
+    memory: &memory {$ref: "../launch-policy.schema.json#/properties/memory"}
+    cpus: &cpus {$ref: "../launch-policy.schema.json#/properties/cpus"}
+    disk: &disk {$ref: "../launch-policy.schema.json#/properties/disk"}
+    timeout: &timeout {$ref: "../launch-policy.schema.json#/properties/timeout"}
+    lease: &lease {$ref: "../launch-policy.schema.json#/properties/lease"}
+    disk_iops: &disk_iops {$ref: "../launch-policy.schema.json#/properties/disk_iops"}
+    disk_bandwidth: &disk_bandwidth {$ref: "../launch-policy.schema.json#/properties/disk_bandwidth"}
+    mount_bytes: &mount_bytes {$ref: "../launch-policy.schema.json#/properties/mount_bytes"}
+    mount_files: &mount_files {$ref: "../launch-policy.schema.json#/properties/mount_files"}
+    net_bandwidth: &net_bandwidth {$ref: "../launch-policy.schema.json#/properties/net_bandwidth"}
+    connections: &connections {$ref: "../launch-policy.schema.json#/properties/connections"}
+    output_kept: &output_kept {$ref: "../launch-policy.schema.json#/properties/output_kept"}
+    record_rate: &record_rate {$ref: "../launch-policy.schema.json#/properties/record_rate"}
 CheckpointExport:
   type: object
   required: [tag, destination, passphrase]
@@ -200,7 +227,24 @@ CheckpointExport:
 CheckpointImport:
   type: object
   required: [name, source, passphrase]
-  properties: {name: *text, source: *hostPath, passphrase: {type: string, writeOnly: true}, labels: *labels, memory: *text, cpus: {type: number}, disk: *text}
+  properties:
+    name: *text
+    source: *hostPath
+    passphrase: {type: string, writeOnly: true}
+    labels: *labels
+    memory: *memory
+    cpus: *cpus
+    disk: *disk
+    timeout: *timeout
+    lease: *lease
+    disk_iops: *disk_iops
+    disk_bandwidth: *disk_bandwidth
+    mount_bytes: *mount_bytes
+    mount_files: *mount_files
+    net_bandwidth: *net_bandwidth
+    connections: *connections
+    output_kept: *output_kept
+    record_rate: *record_rate
 Size: {type: object, required: [size], properties: {size: *count}}
 
 # Workspaces
@@ -242,8 +286,8 @@ GrantRequest: {type: object, required: [grant], properties: {grant: {$ref: "#/Gr
 Granted: {type: object, required: [grant], properties: {grant: {$ref: "#/Grant"}}}
 PolicyFile:
   type: object
-  required: [hex]
-  properties: {hex: {type: string, description: The file's bytes}, name: *text, base: *hostPath, home: *hostPath}
+  required: [base64]
+  properties: {base64: {type: string, description: The file's bytes}, name: *text, base: *hostPath, home: *hostPath}
 Rulings:
   type: object
   properties:
@@ -272,7 +316,7 @@ Image:
     files: {type: array, items: {type: object, properties: {digest: *digest, size: *count, path: *text}}}
     kernel: {description: If it has one of its own}
     unchanged: {type: boolean, description: A pull found nothing new}
-    error: {type: string, description: "In a listing: why it cannot be read"}
+    error: {$ref: "#/Error", description: "In a listing: why it cannot be read"}
 ImageList: {type: object, required: [images], properties: {images: {type: array, items: {$ref: "#/Image"}}, size: *count}}
 ImageImport: {type: object, required: [source, name], properties: {source: *hostPath, name: *text}}
 ImagePull:
@@ -286,8 +330,15 @@ ImagePull:
     ca_files: *texts
 ImageBuild:
   type: object
-  required: [name, hex, context]
-  properties: {name: *text, hex: {type: string, description: The spec's bytes}, context: *hostPath, check: *flag, proxy: *proxy, ca_files: *texts}
+  required: [name, base64, context]
+  properties:
+    name: *text
+    base64: {type: string, description: The spec's bytes}
+    context: *hostPath
+    check: *flag
+    log: {$ref: "#/HostPath", description: "Without a session: a new file, for the first 64 MiB of the commands' output"}
+    proxy: *proxy
+    ca_files: *texts
 Built:
   oneOf:
     - $ref: "#/Image"
@@ -337,7 +388,7 @@ Routes:
   properties:
     routes:
       type: array
-      items: {type: object, properties: {method: *text, path: *text, session: {enum: [never, optional, required]}, query: *texts}}
+      items: {type: object, properties: {method: *text, path: *text, session: {enum: [never, optional, required]}, body: {enum: [none, json, bytes]}, query: *texts}}
 Node:
   type: object
   required: [version, pid, state, running]

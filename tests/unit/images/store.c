@@ -142,6 +142,7 @@ TEST(a_newer_record_is_refused_and_keeps_its_files)
 	assert_int_equal(count_files("store/blobs/*"), 3);
 	assert_int_equal(store_list("store", &list, &err), 0);
 	assert_contains(json_text(list), "format version 2");
+	assert_contains(json_text(list), "\"code\":\"unsupported\"");
 }
 
 TEST(opening_never_meets_half_an_image)
