@@ -4,7 +4,7 @@ sandboxd_program(sandboxd
   SOURCES detach.c ledger.c listener.c main.c metrics.c node.c worker.c
     api/changes.c api/grants.c api/http.c api/images.c api/logs.c api/node.c api/policy.c
     api/request.c api/routes.c api/sandboxes.c api/stats.c api/update.c api/volumes.c
-    api/attach.c api/audit.c
+    api/attach.c api/audit.c api/door.c
     api/background.c api/create.c api/events.c api/exec.c api/files.c api/fleet.c api/half_close.c
     api/outflow.c api/query.c sandbox/call.c
     api/checkpoints.c

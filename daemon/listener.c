@@ -7,7 +7,7 @@
 #include "common/channel.h"
 #include "common/home.h"
 #include "common/units.h"
-#include "daemon/api/http.h"
+#include "daemon/api/door.h"
 
 /* As in sd_listen_fds(3), which is not worth loading a library for. */
 #define FIRST_PASSED_FD 3
@@ -66,5 +66,5 @@ void listener_withdraw(const char *folder)
 	if (inherited < 0)
 		unlink(path);
 	else
-		http_stop_accepting();
+		door_stop_accepting();
 }

@@ -3,19 +3,23 @@
 #include <microhttpd.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <uv.h>
 
 #include "common/client.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/api/door.h"
 #include "daemon/api/half_close.h"
 #include "daemon/api/outflow.h"
 #include "daemon/api/query.h"
 #include "daemon/api/routes.h"
 #include "daemon/daemon.h"
 
-#define MAX_CONNECTIONS 2048
-#define STALL_SECONDS 30
+#define LEAST_CONNECTIONS 2048
+#define MOST_CONNECTIONS 16384
+/* As many as a request holds at most, which is while it relays an exec. */
+#define DESCRIPTORS_EACH 8
 
 /* A request as libmicrohttpd sees it. */
 struct exchange {
@@ -31,6 +35,7 @@ struct exchange {
 };
 
 static struct MHD_Daemon *server;
+static unsigned connection_limit;
 static uv_poll_t watch;
 static uv_timer_t timer;
 static bool has_upgraded; /* the library closes its own descriptor only in its next run */
@@ -277,26 +282,6 @@ static enum MHD_Result on_request(void *unused UNUSED, struct MHD_Connection *co
 	return MHD_YES;
 }
 
-/* The library closes such a connection without a word, and takes no reply for it. */
-static void refuse_unfinished(int fd, bool stalled)
-{
-	autojson json_object *body = json_object_new_object();
-	struct error err;
-
-	if (stalled)
-		error_set(&err, ETIME, "the request stalled for %d seconds", STALL_SECONDS);
-	else
-		error_set(&err, EINVAL, "the connection ended before the request was whole");
-	json_set(body, "error", json_from_error(&err));
-
-	const unsigned status = json_error_status(&err);
-	autofree char *reply = xasprintf("HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: "
-					 "application/json\r\nContent-Length: %zu\r\n\r\n%s\n",
-					 status, MHD_get_reason_phrase_for(status),
-					 strlen(json_text(body)) + 1, json_text(body));
-	send(fd, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 static void on_completed(void *unused UNUSED, struct MHD_Connection *connection, void **state,
 			 enum MHD_RequestTerminationCode code)
 {
@@ -305,12 +290,13 @@ static void on_completed(void *unused UNUSED, struct MHD_Connection *connection,
 
 	if (!exchange)
 		return;
+	/* The library closes such a connection without a word, and takes no reply for it. */
 	if (exchange->request && !exchange->status &&
 	    (stalled || code == MHD_REQUEST_TERMINATED_CLIENT_ABORT))
-		refuse_unfinished(socket_of(connection), stalled);
+		door_refuse_unfinished(socket_of(connection), stalled);
 	if (code == MHD_REQUEST_TERMINATED_COMPLETED_OK && !exchange->upgrade)
 		MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
-					  (unsigned)STALL_SECONDS);
+					  (unsigned)DOOR_STALL_SECONDS);
 	if (exchange->request)
 		close_fd(&(int){ request_take_connection(exchange->request) });
 	if (exchange->response)
@@ -318,27 +304,38 @@ static void on_completed(void *unused UNUSED, struct MHD_Connection *connection,
 	buf_free(&exchange->body);
 }
 
+static int admit(int fd, struct error *err)
+{
+	const struct sockaddr address = { AF_UNIX };
+
+	if (MHD_get_daemon_info(server, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections >=
+	    connection_limit)
+		return error_set(err, EAGAIN, "the daemon has its limit of %u connections",
+				 connection_limit);
+	/* It closes the connection if it fails. */
+	MHD_add_connection(server, fd, &address, sizeof address.sa_family);
+	uv_timer_start(&timer, run_server, 0, 0);
+	return 0;
+}
+
 int http_serve(int listener, struct error *err)
 {
-	file_set_blocking(listener, false);
+	struct rlimit files = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	connection_limit =
+		MIN(MAX(files.rlim_cur / DESCRIPTORS_EACH, LEAST_CONNECTIONS), MOST_CONNECTIONS);
 	server = MHD_start_daemon(
-		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL,
-		on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
-		on_completed, NULL, MHD_OPTION_URI_LOG_CALLBACK, on_first_line, NULL,
-		MHD_OPTION_NOTIFY_CONNECTION, half_close_note, NULL, MHD_OPTION_CONNECTION_LIMIT,
-		(unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)STALL_SECONDS,
-		MHD_OPTION_END);
+		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
+			MHD_ALLOW_UPGRADE,
+		0, NULL, NULL, on_request, NULL, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+		MHD_OPTION_URI_LOG_CALLBACK, on_first_line, NULL, MHD_OPTION_NOTIFY_CONNECTION,
+		half_close_note, NULL, MHD_OPTION_CONNECTION_LIMIT, connection_limit,
+		MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)DOOR_STALL_SECONDS, MHD_OPTION_END);
 	if (!server || uv_timer_init(uv_default_loop(), &timer) < 0 ||
 	    uv_poll_init(uv_default_loop(), &watch,
 			 MHD_get_daemon_info(server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd) < 0 ||
 	    uv_poll_start(&watch, UV_READABLE, on_readable) < 0)
 		return error_set(err, EIO, "cannot start the HTTP server");
-	run_server(NULL);
-	return 0;
-}
-
-void http_stop_accepting(void)
-{
-	if (server)
-		MHD_quiesce_daemon(server);
+	return door_open(listener, admit, err);
 }

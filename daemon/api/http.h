@@ -7,7 +7,6 @@
 #define HTTP_MAX_UPLOAD GIB
 
 int http_serve(int listener, struct error *err);
-void http_stop_accepting(void);
 
 /* For request.c. */
 void http_send_json(struct exchange *exchange, unsigned status, json_object *body);

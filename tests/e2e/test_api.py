@@ -1,23 +1,28 @@
 """The daemon's HTTP API, with requests that sandboxctl would never send."""
 
+import http.client
 import json
 import os
+import resource
 import signal
 import socket
 import stat
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
 import pytest
 
 from archives import Json
-from harness import MIB, Node
+from harness import MIB, Node, descriptors, finish, wait_for
 from rest import Api
+
+Crowd = Callable[[int, int, bytes], list[socket.socket]]
 
 
 def connect(node: Node) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(20)  # below the daemon's patience with a stall
     connection.connect(str(node.socket))
+    connection.settimeout(20)  # below the daemon's patience with a stall
     return connection
 
 
@@ -106,18 +111,17 @@ def test_oversized_body(shared_node: Node, flags: tuple[str, ...]) -> None:
 
 
 @pytest.mark.parametrize("request_bytes", [
-    bytes(range(256)) + b"\r\n\r\n",
     b"GET /" + b"a" * MIB,
     b"GET /v1/node HTTP/1.1\r\nX: " + b"a" * MIB,
     b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: -1\r\n\r\n",
     b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
-], ids=["garbage", "long-path", "long-header", "negative-length", "bad-chunk"])
+], ids=["long-path", "long-header", "negative-length", "bad-chunk"])
 def test_bad_http(shared_node: Node, request_bytes: bytes) -> None:
     pid = shared_node.daemon_pid()
-    with connect(shared_node) as connection, suppress(ConnectionError):
-        connection.sendall(request_bytes)
-        connection.shutdown(socket.SHUT_WR)
-        assert not connection.recv(100).startswith(b"HTTP/1.1 2")
+    with connect(shared_node) as connection:
+        with suppress(ConnectionError):
+            connection.sendall(request_bytes)
+        assert connection.recv(100).startswith(b"HTTP/1.1 4")
     assert shared_node.daemon_pid() == pid
 
 
@@ -125,15 +129,33 @@ HALF_A_BODY = b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\nContent-Length: 100000
 
 
 def read_error(connection: socket.socket) -> tuple[int, Json]:
-    with connection.makefile("rb") as reply:
-        head, _, body = reply.read().partition(b"\r\n\r\n")
-    return int(head.split()[1]), json.loads(body)["error"]
+    with http.client.HTTPResponse(connection) as reply:
+        reply.begin()
+        return reply.status, json.load(reply)["error"]
+
+
+@pytest.mark.parametrize("said", [
+    bytes(range(256)), b"HELLO\r\n", b"GET /v1\r\n", b'{"op": "exec"}\n', b"\x16\x03\x01",
+    b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+], ids=["garbage", "word", "no-version", "json", "tls", "http2"])
+def test_what_is_not_http_is_told_so(shared_node: Node, said: bytes) -> None:
+    with connect(shared_node) as connection:
+        connection.sendall(said)
+        status, error = read_error(connection)
+    assert (status, error["code"]) == (400, "invalid") and "not HTTP" in error["message"]
+
+
+def test_request_that_comes_a_byte_at_a_time(shared_node: Node) -> None:
+    with connect(shared_node) as connection:
+        for byte in b"\r\nGET /v1/sandboxes/" + b"a" * 400 + b" HTTP/1.1\r\n\r\n":
+            connection.sendall(bytes([byte]))
+        assert read_error(connection)[0] == 404
 
 
 @pytest.mark.parametrize("part", [
-    HALF_A_BODY, HALF_A_BODY + b" " * 100_000, b"GET /v1/node HTTP/1.1\r\nHost:",
+    HALF_A_BODY, HALF_A_BODY + b" " * 100_000, b"GET /v1/node HTTP/1.1\r\nHost:", b"GET /v1/no",
     b"PUT /v1/sandboxes/a/file?path=a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nab",
-], ids=["body", "long-body", "head", "chunk"])
+], ids=["body", "long-body", "head", "line", "chunk"])
 def test_request_that_ends_early(shared_node: Node, part: bytes) -> None:
     pid = shared_node.daemon_pid()
     with connect(shared_node) as connection:
@@ -165,16 +187,59 @@ def test_oversized_body_is_not_waited_for(shared_node: Node) -> None:
 
 @pytest.mark.slow
 def test_stalled_request_is_told_so(shared_node: Node) -> None:
-    with connect(shared_node) as connection:
-        connection.settimeout(60)
-        connection.sendall(HALF_A_BODY)
+    with connect(shared_node) as in_body, connect(shared_node) as in_line:
+        in_body.sendall(HALF_A_BODY)
+        in_line.sendall(b"GET /v1/no")
         assert shared_node.names() == []
-        status, error = read_error(connection)
-    assert (status, error["code"], error["retry"]) == (408, "stalled", True)
+        for connection in (in_body, in_line):
+            connection.settimeout(60)
+            status, error = read_error(connection)
+            assert (status, error["code"], error["retry"]) == (408, "stalled", True)
 
 
-def test_silent_clients_hold_nobody_up(shared_node: Node) -> None:
+@pytest.fixture
+def crowd(shared_node: Node) -> Iterator[Crowd]:
+    """Starts a daemon that may open so many files, and has so many clients send it the same."""
+    def gather(files: int, count: int, said: bytes) -> list[socket.socket]:
+        shared_node.ok("shutdown")
+        finish(shared_node.spawn("prlimit", f"--nofile={files}",
+                                 shared_node.build / "bin/sandboxctl", "ls")).ok()
+        stack.callback(shared_node.ok, "shutdown")
+        clients = []
+        for _ in range(count):
+            clients.append(stack.enter_context(connect(shared_node)))
+            clients[-1].sendall(said)
+        return clients
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 4096:
+        pytest.skip("needs 4,096 open files")
     with ExitStack() as stack:
-        for _ in range(100):
-            stack.enter_context(connect(shared_node)).sendall(b"GET /v1/no")
-        assert shared_node.api("GET", "/v1/node", None, "--max-time", "20")[0] == 200
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        yield gather
+
+
+def test_silent_clients_hold_nobody_up(shared_node: Node, crowd: Crowd) -> None:
+    clients = crowd(4096, 2500, b"GET /v1/no")
+    assert shared_node.api("GET", "/v1/node", None, "--max-time", "20")[0] == 200
+    assert read_error(clients[0])[1]["code"] == "stalled"
+
+
+def test_one_connection_too_many_is_told_so(shared_node: Node, crowd: Crowd) -> None:
+    clients = crowd(4096, 2049, b"GET /v1/node HTTP/1.1\r\n")
+    status, error = read_error(clients[-1])
+    assert (status, error["retry"]) == (503, True) and "2048 connections" in error["message"]
+    for client in clients[:10]:
+        client.close()
+    wait_for(lambda: shared_node.api("GET", "/v1/node")[0] == 200, "room", 20)
+
+
+def test_daemon_goes_on_after_running_out_of_descriptors(shared_node: Node, crowd: Crowd) -> None:
+    crowd(128, 1, b"G")
+    pid = shared_node.daemon_pid()
+    with ExitStack() as stack:
+        for _ in range(120):
+            stack.enter_context(connect(shared_node))
+        wait_for(lambda: len(descriptors(pid)) == 128, "it to run out", 20)
+    assert shared_node.daemon_pid() == pid
