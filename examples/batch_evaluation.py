@@ -37,13 +37,13 @@ def evaluate(client: sandboxd.Client, batch: str, options: argparse.Namespace) -
         return verdict
 
     idle: queue.SimpleQueue[sandboxd.Sandbox] = queue.SimpleQueue()
-    base = client.create(options.image, name=batch, labels={"batch": batch}, policy={"lease": "1m"})
+    base = client.create(options.image, labels={"batch": batch}, policy={"lease": "1m"})
     with ExitStack() as leases, ThreadPoolExecutor(options.workers) as pool:
         leases.enter_context(base.renewing())
         base.exec(options.setup).check()
         base.checkpoint("ready")
-        for number in range(options.workers):
-            idle.put(leases.enter_context(base.fork(f"{batch}-{number}", "ready").renewing()))
+        for _ in range(options.workers):
+            idle.put(leases.enter_context(base.fork(tag="ready").renewing()))
         for solution, verdict in zip(options.solutions, pool.map(take_turn, options.solutions)):
             print(json.dumps({"solution": solution.name, "verdict": verdict}), flush=True)
 

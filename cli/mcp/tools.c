@@ -4,7 +4,9 @@
 
 #include "cli/command.h"
 #include "common/base64.h"
+#include "common/strv.h"
 #include "common/text.h"
+#include "policy/path.h"
 
 /* A result goes into a model's context. */
 #define OUTPUT_LIMIT "64K"
@@ -85,12 +87,16 @@ static int run(struct use *use, struct error *err)
 	if (streq(cause, "timeout"))
 		return error_set(err, ETIMEDOUT,
 				 "it ran out of time, and was killed with all that it started");
+	if (streq(cause, "killed") || streq(cause, "lease") || streq(cause, "rollback"))
+		return error_set(err, ECANCELED, "the sandbox %s before the command had finished",
+				 streq(cause, "rollback") ? "was rolled back" : "ended");
 	if (message_error(exit, err) < 0)
 		return -err->code;
 	buf_printf(&use->text, "[exit code %" PRId64 "%s]", json_get_int(exit, "code", 0),
-		   streq(cause, "memory") ? ": out of memory"
-		   : streq(cause, "disk") ? ": the disk is full"
-					  : "");
+		   streq(cause, "memory")   ? ": out of memory"
+		   : streq(cause, "signal") ? ": it was killed by a signal"
+		   : streq(cause, "disk")   ? ": the disk is full"
+					    : "");
 	return 0;
 }
 
@@ -169,10 +175,16 @@ static int diff(struct use *use, struct error *err)
 	autofree char *path = command_path("sandboxes", use->sandbox, "/diff");
 	autojson json_object *body = json_object_new_object();
 	autofree char *head = NULL;
+	autostrv char **paths = NULL;
 
 	json_set_string(body, "format", json_get_bool(use->arguments, "stat") ? "stat" : "patch");
 	json_set_bool(body, "peek", true);
-	json_copy(body, use->arguments, "paths");
+	JSON_FOREACH(given, json_get(use->arguments, "paths")) {
+		const char *whole = json_object_get_string(given.value);
+
+		strv_add(&paths, after_prefix(whole, PATH_WORKSPACE "/") ?: whole);
+	}
+	json_set_strv(body, "paths", paths);
 	if (client_stream("POST", path, body, &channel, &head, err) < 0)
 		return -err->code;
 
@@ -194,7 +206,7 @@ static int diff(struct use *use, struct error *err)
 static int checkpoint(struct use *use, struct error *err)
 {
 	if (call(use, "POST", "/checkpoints", use->arguments, NULL, err) < 0)
-		return -err->code;
+		return err->code == EEXIST ? error_hint(err, "choose another tag") : -err->code;
 	buf_printf(&use->text, "saved as %s", argument(use, "tag"));
 	return 0;
 }
@@ -204,7 +216,7 @@ static int rollback(struct use *use, struct error *err)
 {
 	json_set_bool(use->arguments, "if_running", true);
 	if (call(use, "POST", "/rollback", use->arguments, NULL, err) < 0)
-		return -err->code;
+		return err->code == ENOENT ? error_hint(err, "see list_checkpoints") : -err->code;
 	buf_printf(&use->text, "rolled back to %s", argument(use, "tag"));
 	return 0;
 }
@@ -333,18 +345,36 @@ json_object *tools_describe(const struct subject *subject)
 	return list;
 }
 
+/* To JSON Schema 30.0 is an integer, and some models write it so. */
+static void make_whole(json_object *arguments, const char *name)
+{
+	json_object *value = json_get(arguments, name);
+	const int64_t whole = json_object_get_int64(value);
+
+	if (json_object_is_type(value, json_type_double) &&
+	    json_object_get_double(value) == (double)whole)
+		json_set_int(arguments, name, whole);
+}
+
 static int use_tool(const struct tool *tool, struct subject *subject, struct use *use,
 		    struct error *err)
 {
 	struct json_key keys[ARRAY_LEN(tool->parameters)];
 
-	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
 		keys[i] = tool->parameters[i].key;
+		if (keys[i].kind == JSON_INT)
+			make_whole(use->arguments, keys[i].name);
+	}
 	if (json_check_keys(use->arguments, keys, JSON_REFUSE_UNKNOWN, err) < 0 ||
 	    subject_start(subject, err) < 0)
 		return -err->code;
 	subject->ready = true;
-	return tool->run(use, err);
+	if (tool->run(use, err) == 0)
+		return 0;
+	if (err->code == ESRCH)
+		error_hint(err, "no tool can start it again, so ask the user to");
+	return -err->code;
 }
 
 json_object *tools_call(struct subject *subject, const char *name, json_object *arguments)

@@ -47,10 +47,14 @@ static int explain(const struct transfer *transfer, int64_t status, struct error
 
 	if (streq(cause, "timeout"))
 		return error_set(err, ETIMEDOUT, "%s: it reached its timeout", transfer->what);
-	if (streq(cause, "killed"))
+	if (streq(cause, "killed") || streq(cause, "lease"))
 		return error_set(err, ESRCH, "%s: the sandbox has ended", transfer->what);
 	if (streq(cause, "rollback"))
 		return error_set(err, ECANCELED, "%s: it was rolled back", transfer->what);
+	/* So it is when the main command ends, which the guest may report only afterwards. */
+	if (streq(cause, "signal") || streq(cause, "memory"))
+		return error_set(err, ECANCELED, "%s: the guest killed the transfer (%s)",
+				 transfer->what, cause);
 	if (status == ENXIO)
 		return error_set(err, EINVAL, "%s: it is not a regular file", transfer->what);
 	for (size_t i = 0; i < ARRAY_LEN(known); i++) {

@@ -235,15 +235,18 @@ def test_failed_write_keeps_the_old_file(api: Api) -> None:
     assert run(api, "cat /small/f; ls -A /small")["stdout"] == "old\nf\n"
 
 
-def test_write_that_a_rollback_cuts_short_is_cancelled(api: Api) -> None:
+@pytest.mark.parametrize("signal_name, words", [("STOP", "rolled back"), ("KILL", "killed")])
+def test_write_that_is_cut_short_is_cancelled(api: Api, signal_name: str, words: str) -> None:
     tag = api("POST", f"{BOX}/checkpoints").ok(201)["tag"]
-    trap = api("POST", f"{BOX}/execs",
-               shell("until [ -d /tmp/stuck ]; do :; done; kill -STOP -1")).ok(201)["id"]
+    trap = api("POST", f"{BOX}/execs", shell(
+        f"until [ -d /tmp/stuck ]; do :; done; kill -{signal_name} -1")).ok(201)["id"]
     with ThreadPoolExecutor() as pool:
         write = pool.submit(api, "PUT", f"{BOX}/file?path=/tmp/stuck/file", bytes(64 * MIB))
         api("GET", f"{BOX}/execs/{trap}?wait=1m").ok()
+        if signal_name == "KILL":
+            write.result()
         api("POST", f"{BOX}/rollback", {"tag": tag}).ok()
-        write.result().refused("cancelled", "rolled back")
+        write.result().refused("cancelled", words)
 
 
 def test_cut_read_does_not_look_whole(api: Api) -> None:

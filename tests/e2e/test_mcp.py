@@ -29,7 +29,7 @@ def official() -> Path:
         return folder
 
     if not shutil.which("npm"):
-        pytest.skip("the official client needs Node.js 20 and npm")
+        pytest.skip("the official client needs Node.js and npm")
     key = "".join(path.read_text() for path in sorted(CLIENT.iterdir()))
     return cached("mcp", key, install) / "client.mjs"
 
@@ -137,7 +137,7 @@ def test_official_client_cancels(box: Box, official: Path) -> None:
 
 def test_limits_of_the_tools(box: Box) -> None:
     agent = Raw(box.node, "--sandbox", "box")
-    text = agent.use("run", fails=True, command="echo so far; sleep 701", timeout_seconds=1)
+    text = agent.use("run", fails=True, command="echo so far; sleep 701", timeout_seconds=1.0)
     assert text.startswith("so far\n[failed: it ran out of time")
     text = agent.use("run", command="seq 100000")
     assert len(text) < 66_000 and "left out" in text and text.endswith("100000\n[exit code 0]")
@@ -151,8 +151,10 @@ def test_limits_of_the_tools(box: Box) -> None:
         "abc\n[there is more: read on from offset 3]")
     assert agent.use("read_file", path="/tmp/text", offset=3) == "€def"
     assert "timeout_seconds" in agent.use("run", fails=True, command="true", timeout_seconds=0)
+    assert "whole" in agent.use("run", fails=True, command="true", timeout_seconds=1.5)
+    assert "must be from" in agent.use("run", fails=True, command="true", timeout_seconds=2.0**62)
     assert "command" in agent.use("run", fails=True)
-    assert "nothing" in agent.use("rollback", fails=True, tag="nothing")
+    assert "nothing; see list_checkpoints" in agent.use("rollback", fails=True, tag="nothing")
     agent.close().ok()
 
 
@@ -161,6 +163,7 @@ def test_no_tool_widens_or_applies(node: Node, tmp_path: Path) -> None:
     agent = Raw(node, "--name", "agent", "--workspace", tmp_path, "-u", "nobody", "busybox")
     agent.use("write_file", path="notes", content="reviewed\n")
     agent.use("checkpoint", tag="early")
+    assert agent.use("checkpoint", fails=True, tag="early").endswith("choose another tag]")
     before = Box(node, "agent").inspect()
 
     extras: list[Json] = [{"user": "0"}, {"tool": True}, {"mounts": ["/:/host"]}]
@@ -176,13 +179,18 @@ def test_no_tool_widens_or_applies(node: Node, tmp_path: Path) -> None:
     # The model's diff does not stand in for the person's.
     assert "+reviewed" in node.ok("diff", "agent")
     agent.use("write_file", path="notes", content="slipped in\n")
-    assert "+slipped in" in agent.use("diff")
+    assert "+slipped in" in agent.use("diff", paths=["/workspace/notes"])
     node.ctl("apply", "agent").refused("has changed since that diff")
 
     after = Box(node, "agent").inspect()
     assert (after["plan"], after["grants"]) == (before["plan"], [])
+    agent.send(request("tools/call", name="run", arguments={"command": "sleep 701"}))
+    wait_for(lambda: sleepers(Box(node, "agent")) == 1, "the command")
+    node.ok("rollback", "agent", "early")
+    assert "rolled back before" in agent.receive()["result"]["content"][0]["text"]
+    assert "by a signal" in agent.use("run", command="kill -9 $$")
     node.ok("stop", "agent")
-    assert "not running" in agent.use("rollback", fails=True, tag="early")
+    assert "ask the user" in agent.use("rollback", fails=True, tag="early")
     assert not node.records("grant") and not node.records("apply")
     assert (tmp_path / "notes").read_text() == "one\n"
     agent.close().ok()

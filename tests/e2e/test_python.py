@@ -62,7 +62,15 @@ def test_commands(dev: sandboxd.Sandbox) -> None:
         assert next(events) == sandboxd.Output("stdout", "up\n")
     wait_for(lambda: dev.exec(["pidof", "sleep"]).code == 1, "the command to go")
 
+    with pytest.raises(sandboxd.Error, match="nothing"):
+        dev.stream(["nothing"])
+    unread = dev.stream([Path("/bin/sleep"), "702"])
+    assert dev.exec(["pidof", "sleep"]).code == 0
+    unread.close()
+    wait_for(lambda: dev.exec(["pidof", "sleep"]).code == 1, "the command to go")
+
     job = dev.spawn("echo started; sleep 701")
+    assert dev.spawned() == [job]
     wait_for(lambda: job.output() == b"started\n", "its output")
     assert job.wait(0.05) is None
     job.kill()
@@ -90,6 +98,26 @@ def test_finding_and_following(client: sandboxd.Client, dev: sandboxd.Sandbox) -
     with closing(client.events(kinds=["exit"])) as events:
         result = client.run("busybox", ["wc", "-c"], input="abc")
         assert (result.stdout, next(events)["name"]) == ("3\n", result.sandbox)
+
+
+def test_times_are_seconds(client: sandboxd.Client, dev: sandboxd.Sandbox) -> None:
+    assert client.run("busybox", "sleep 701", timeout=1, policy={"lease": 60}).timed_out
+    with dev.fork(ceilings={"lease": 90}, wait=60) as twin:
+        assert twin.renew() == 90
+        twin.update({"lease": 120.5})
+        assert twin.renew() == 120.5
+        twin.stop(0)
+
+
+def test_daemon_that_stops_midway(client: sandboxd.Client, dev: sandboxd.Sandbox,
+                                  shared_node: Node) -> None:
+    events, output = client.events(kinds=["remove"]), dev.stream("sleep 701")
+    shared_node.ok("shutdown")
+    for cut, retry in ((events, True), (output, False)):
+        with pytest.raises(sandboxd.Error) as broken:
+            list(cut)
+        assert (broken.value.code, broken.value.retry) == ("interrupted", retry)
+    assert shared_node.names() == ["dev"]
 
 
 @pytest.mark.slow

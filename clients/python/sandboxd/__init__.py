@@ -2,8 +2,8 @@
 
 from .client import Client, Policy
 from .commands import Background, CommandFailed, Exit, Output, Result
-from .sandbox import Diff, Sandbox
+from .sandbox import Ceilings, Diff, Sandbox
 from .transport import Error, Json
 
-__all__ = ["Background", "Client", "CommandFailed", "Diff", "Error", "Exit", "Json", "Output",
-           "Policy", "Result", "Sandbox"]
+__all__ = ["Background", "Ceilings", "Client", "CommandFailed", "Diff", "Error", "Exit", "Json",
+           "Output", "Policy", "Result", "Sandbox"]

@@ -2,20 +2,21 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Literal
 
 from .transport import Error, Json, Transport, duration, given
 
 # A line for /bin/sh, or a program and its arguments.
-Command = str | Sequence[str]
+Command = str | Sequence[str | PurePath]
 
 
 def describe(command: Command | None, env: Mapping[str, str] | None, cwd: str | None,
              user: str | None, timeout: float | None = None) -> Json:
-    args = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command or ())
-    return given(args=args, env=[f"{name}={value}" for name, value in (env or {}).items()],
-                 cwd=cwd, user=user, timeout=duration(timeout))
+    args = ["/bin/sh", "-c", command] if isinstance(command, str) else command or ()
+    return given(args=list(args), cwd=cwd, user=user, timeout=duration(timeout),
+                 env=[f"{name}={value}" for name, value in (env or {}).items()])
 
 
 def to_bytes(data: str | bytes) -> bytes:
@@ -96,22 +97,22 @@ class CommandFailed(Exception):
 class Background:
     """A command that runs with no client, for as long as its sandbox does."""
 
-    transport: Transport
-    path: str
+    _transport: Transport = field(repr=False, compare=False)
+    _path: str = field(repr=False)
     id: str
 
     def wait(self, timeout: float | None = None) -> Exit | None:
         """None if it still runs after `timeout` seconds."""
         while True:
-            state = self.transport.call("GET", self.path, wait=duration(timeout) or "1h")
+            state = self._transport.call("GET", self._path, wait=duration(timeout) or "1h")
             if "exit" in state:
                 return Exit.parse(state["exit"])
             if timeout is not None:
                 return None
 
     def output(self, source: Literal["stdout", "stderr", "both"] = "both") -> bytes:
-        with self.transport.open("GET", f"{self.path}/logs", raw=source) as response:
+        with self._transport.open("GET", f"{self._path}/logs", raw=source) as response:
             return response.read()
 
     def kill(self, signal: str = "KILL") -> None:
-        self.transport.call("POST", f"{self.path}/kill", {"signal": signal})
+        self._transport.call("POST", f"{self._path}/kill", {"signal": signal})

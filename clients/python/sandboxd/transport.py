@@ -105,7 +105,7 @@ class Transport:
         values = {key: int(value) if isinstance(value, bool) else value
                   for key, value in given(**query).items()}
         target = f"{path}?{urlencode(values, True, quote_via=quote)}" if values else path
-        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        data = json.dumps(body, default=os.fspath).encode() if isinstance(body, dict) else body
         with closing(http.client.HTTPConnection("sandboxd")) as connection:
             connection.sock = self.connect()
             try:
@@ -118,7 +118,8 @@ class Transport:
                     yield response
             except (http.client.HTTPException, ConnectionError) as fault:
                 raise Error("interrupted", f"the reply to {method} {path} broke off",
-                            "it may or may not have taken effect") from fault
+                            "" if method == "GET" else "it may or may not have taken effect",
+                            retry=method in ("GET", "PUT")) from fault
 
     def call(self, method: str, path: str, body: Json | bytes | None = None, /,
              **query: object) -> Json:
@@ -136,6 +137,8 @@ class Transport:
                     if not line.endswith(b"\n"):
                         raise http.client.IncompleteRead(line)
                     yield json.loads(line)
+                # A caller that wants an end knows its last line, and has stopped by now.
+                raise http.client.IncompleteRead(b"")
 
         lines = read()
         next(lines)
