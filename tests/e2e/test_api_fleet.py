@@ -54,7 +54,9 @@ def test_order_of_labels_and_variables_makes_no_other_plan(api: Api) -> None:
     put(["b=2", "a=1"], ["Y=2", "X=1", "X=3"]).ok(200)
     put(["a=1", "b=2"], ["X=3", "Y=2", "X=1"]).refused("exists")
     put(["a=2", "b=1"], ["X=1", "Y=2", "X=3"]).refused("exists")
-    api("DELETE", "/v1/sandboxes/any?force=1").ok()
+    api.node.ok("fork", "--label", "b", "any", "other")
+    assert sorted(api("DELETE", "/v1/sandboxes?label=b&force=1").ok()["removed"]) == [
+        "any", "other"]
 
 
 def test_labels_choose_what_is_listed_and_removed(api: Api, shared_node: Node) -> None:
