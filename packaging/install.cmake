@@ -18,11 +18,12 @@ install(DIRECTORY ${generated}/man ${generated}/bash-completion ${generated}/zsh
 install(FILES packaging/man/sandboxd.8 packaging/man/sandbox-runtime.8 DESTINATION share/man/man8)
 install(FILES README.md LICENSE DESTINATION share/doc/sandboxd)
 install(DIRECTORY docs DESTINATION share/doc/sandboxd)
-install(DIRECTORY packaging/engines/ DESTINATION share/doc/sandboxd/examples)
 install(FILES images/guest/kernel/default.config DESTINATION share/doc/sandboxd
   RENAME guest-kernel.config)
 
-# The units name the programs by path, and `cmake --install --prefix` gives that only then.
+# The units and the engines' settings name the programs by path, and `cmake --install --prefix`
+# gives that only then.
+install(CODE "set(engines [[${CMAKE_CURRENT_LIST_DIR}/engines]])")
 install(CODE "set(units [[${CMAKE_CURRENT_LIST_DIR}/systemd]])")
 install(CODE [[
   get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
@@ -40,5 +41,16 @@ install(CODE [[
         NO_SOURCE_PERMISSIONS)
       list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${prefix}/${folder}/${unit}")
     endforeach()
+  endforeach()
+
+  set(folder "${prefix}/share/doc/sandboxd/examples")
+  string(REGEX REPLACE "([\\\"])" "\\\\\\1" quoted "${prefix}")
+  file(INSTALL "${engines}/" DESTINATION "${folder}" MESSAGE_NEVER)
+  file(GLOB examples RELATIVE "${engines}" "${engines}/*")
+  foreach(example ${examples})
+    message(STATUS "Installing: $ENV{DESTDIR}${folder}/${example}")
+    file(READ "${engines}/${example}" text)
+    string(REPLACE "/usr/local/bin/" "${quoted}/bin/" text "${text}")
+    file(WRITE "$ENV{DESTDIR}${folder}/${example}" "${text}")
   endforeach()
 ]])

@@ -1,9 +1,11 @@
 """`cmake --install`, and a daemon that is handed its socket as systemd would hand it."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
+import tomllib
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -47,6 +49,17 @@ def test_all_that_was_built_is_installed(prefix: Path) -> None:
         assert f"{page} - " in shown.stdout and shown.stderr == ""
     for path in ("bash-completion/completions/sandboxctl", "zsh/site-functions/_sandboxctl"):
         assert "_sandboxctl()" in (prefix / "share" / path).read_text()
+
+
+def test_the_engines_settings_name_the_installed_runtime() -> None:
+    with installed(name='an "odd" prefix') as prefix:
+        runtime = str(prefix / "bin/sandbox-runtime")
+        read = {path.name: path.read_text()
+                for path in (prefix / "share/doc/sandboxd/examples").iterdir()}
+    assert set(read) == set(os.listdir(SOURCE / "packaging/engines"))
+    assert json.loads(read["docker.json"])["runtimes"]["sandboxd"]["path"] == runtime
+    for name in ("containerd.toml", "crio.conf", "podman.conf"):
+        assert repr(runtime) in str(tomllib.loads(read[name]))
 
 
 @pytest.mark.parametrize("folder", ["lib/systemd/system", "share/systemd/user"])
