@@ -60,6 +60,7 @@ const struct command command_update = {
 	.name = "update",
 	.arguments = "NAME",
 	.summary = "Change a sandbox's ceilings, running or stopped",
+	.details = "A ceiling that you leave out stays as it is. The defaults are a launch's.",
 	.examples = "  sandboxctl update dev --cpus 0.5 --net-bandwidth 1M/s\n"
 		    "  sandboxctl update dev --timeout 2h\n",
 	.options = { ceiling_options, json_option },
@@ -68,19 +69,16 @@ const struct command command_update = {
 	.run = update,
 };
 
-static int renew(const struct options *options, struct error *err)
+static int renew_one(const struct options *options UNUSED, const char *name, struct error *err)
 {
-	int status = EXIT_SUCCESS;
+	autofree char *path = command_path("sandboxes", name, "/renew");
 
-	for (size_t i = 0; i < options->arg_count; i++) {
-		autofree char *path = command_path("sandboxes", options->args[i], "/renew");
+	return client_call("POST", path, NULL, NULL, err);
+}
 
-		if (client_call("POST", path, NULL, NULL, err) < 0) {
-			error_print(err);
-			status = EXIT_OURS;
-		}
-	}
-	return status;
+static int renew(const struct options *options, struct error *err UNUSED)
+{
+	return command_for_each(options, renew_one);
 }
 
 const struct command command_renew = {

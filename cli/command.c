@@ -84,6 +84,21 @@ int command_list(const struct options *options, const char *collection, const ch
 	return EXIT_SUCCESS;
 }
 
+int command_for_each(const struct options *options,
+		     int (*act)(const struct options *options, const char *name, struct error *err))
+{
+	int status = EXIT_SUCCESS;
+	struct error err;
+
+	for (size_t i = 0; i < options->arg_count; i++) {
+		if (act(options, options->args[i], &err) < 0) {
+			error_print(&err);
+			status = EXIT_OURS;
+		}
+	}
+	return status;
+}
+
 int command_remove_each(const struct options *options, const char *collection, const char *suffix)
 {
 	int status = EXIT_SUCCESS;

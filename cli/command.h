@@ -61,6 +61,10 @@ struct table;
 /* Prints a collection, which may have a query after it, as a table or as `list_options` ask. */
 int command_list(const struct options *options, const char *collection, const char *const *headings,
 		 void (*add_row)(struct table *table, json_object *item), struct error *err);
+/* Acts on each argument, going on after a failure. */
+int command_for_each(const struct options *options,
+		     int (*act)(const struct options *options, const char *name,
+				struct error *err));
 /* DELETEs each argument, going on after a failure. */
 int command_remove_each(const struct options *options, const char *collection, const char *suffix);
 /* Of a sandbox that has been started again: says which secrets it needs to be given again. */

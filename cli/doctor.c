@@ -1,7 +1,9 @@
 /* What this host has, and how to fix what it lacks. It changes nothing, and starts no daemon. */
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
 #include "cli/command.h"
@@ -10,6 +12,9 @@
 #include "common/host.h"
 #include "common/landlock.h"
 #include "common/spawn.h"
+#include "daemon/audit/settings.h"
+#include "policy/config.h"
+#include "policy/node.h"
 
 /* Each check leaves what it found in the error's message, and any fix in its hint. */
 enum verdict {
@@ -30,6 +35,40 @@ static enum verdict check_settings(struct host *host, struct error *finding)
 	if (host_load_settings(&host->home, &host->settings, finding) < 0)
 		return BAD;
 	return FOUND(GOOD, finding, "%s", host->home.state);
+}
+
+static enum verdict check_policy(struct host *host, struct error *finding)
+{
+	autofree char *path = xasprintf("%s/node-policy.json", host->home.config);
+	const struct node_facts facts = { .file = path,
+					  .home = getenv("HOME"),
+					  .memory = (uint64_t)get_phys_pages() * getpagesize(),
+					  .cpus = get_nprocs() };
+	autonode struct node_policy *node = NULL;
+	autobuf struct buf text = { 0 };
+	struct stat link;
+
+	if (lstat(path, &link) < 0 && errno == ENOENT)
+		return FOUND(GOOD, finding, "as it ships; there is no %s", path);
+	if (file_read(AT_FDCWD, path, CONFIG_MAX_BYTES, &text, finding) < 0)
+		return BAD;
+
+	const char *bytes = buf_text(&text);
+	if (node_policy_from_text(bytes, text.length, &facts, &node, finding) == 0)
+		return FOUND(GOOD, finding, "%s", path);
+	error_wrap(finding, "%s", path);
+	return BAD;
+}
+
+static enum verdict check_audit(struct host *host, struct error *finding)
+{
+	struct audit_settings settings;
+
+	if (audit_settings_load(host->home.config, &settings, finding) < 0)
+		return BAD;
+
+	autojson json_object *targets = settings.forward;
+	return FOUND(GOOD, finding, "%s", json_length(targets) ? "forwarded" : "not forwarded");
 }
 
 static enum verdict check_isolation(struct host *host, struct error *finding)
@@ -178,6 +217,7 @@ static int doctor(const struct options *options, struct error *err)
 		{ "backend", check_backend }, { "mke2fs", check_mke2fs },
 		{ "guest", check_guest },     { "namespaces", check_namespaces },
 		{ "cgroups", check_cgroups }, { "landlock", check_landlock },
+		{ "policy", check_policy },   { "audit", check_audit },
 		{ "daemon", check_daemon },
 	};
 	autojson json_object *report = json_object_new_array();

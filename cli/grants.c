@@ -78,8 +78,10 @@ static int parse(const struct options *options, const struct option_use *use, st
 	const char *lifetime = options_get(options, "for");
 
 	if (grant_from_flag(use->name, use->value, &paths, grant, err) < 0)
-		return -err->code;
-	return lifetime ? grant_parse_lifetime(grant, lifetime, err) : 0;
+		return error_wrap(err, "--%s", use->name);
+	if (lifetime && grant_parse_lifetime(grant, lifetime, err) < 0)
+		return error_wrap(err, "--for");
+	return 0;
 }
 
 static int check_one(const struct options *options, const struct option_use *use, struct error *err)
@@ -97,7 +99,8 @@ static int grant_one(const struct options *options, const struct option_use *use
 	if (parse(options, use, &grant, err) < 0 ||
 	    send_grant(options->args[0], "/grants", &grant, &reply, err) < 0)
 		return -err->code;
-	print_grant("granted ", json_get(reply, "grant"));
+	if (!options_has(options, "json"))
+		print_grant("granted ", json_get(reply, "grant"));
 	show_published(json_get(reply, "grant"));
 	return 0;
 }
@@ -106,13 +109,19 @@ static int grant(const struct options *options, struct error *err)
 {
 	int count = each_flag(options, check_one, err);
 
-	if (count == 0)
-		return list(options, err);
-	return count < 0 || each_flag(options, grant_one, err) < 0 ? -err->code : EXIT_SUCCESS;
+	if (count > 0)
+		count = each_flag(options, grant_one, err);
+	if (count == -ESRCH && !*err->hint)
+		return error_hint(err, "start it first, or give the option to the next run");
+	if (count < 0)
+		return count;
+	return count == 0 || options_has(options, "json") ? list(options, err) : EXIT_SUCCESS;
 }
 
-static const struct option_spec lifetime_option[] = {
-	{ "for", 0, "TIME", "Revoke it after this long, such as 10m" }, { NULL }
+static const struct option_spec own_options[] = {
+	{ "for", 0, "TIME", "Revoke it after this long, such as 10m" },
+	{ "json", 0, NULL, "Print all that it then has, as JSON" },
+	{ NULL },
 };
 
 const struct command command_grant = {
@@ -122,7 +131,7 @@ const struct command command_grant = {
 	.examples = "  sandboxctl grant dev --allow example.com --publish 3000\n"
 		    "  sandboxctl grant dev --mount ./data:/data\n"
 		    "  sandboxctl grant dev --mount ./out:/out:rw --for 10m\n",
-	.options = { grant_options, lifetime_option, json_option },
+	.options = { grant_options, own_options },
 	.least_args = 1,
 	.most_args = 1,
 	.run = grant,
@@ -176,12 +185,22 @@ static int revoke_all(const struct options *options, struct error *err)
 	return error_hint(err, "see what it has: sandboxctl grant %s", options->args[0]);
 }
 
+static const struct option_spec revoke_options[] = {
+	{ "mount", 0, "SRC:DST", "A shared folder or file; DST alone will do" },
+	{ "allow", 0, "HOST[:PORTS]", "A host, range, preset or HTTP rule, as it was granted" },
+	{ "secret", 0, "NAME@HOST", "A secret" },
+	{ "publish", 'p', "[HOSTPORT:]PORT", "A published port" },
+	{ NULL },
+};
+
 const struct command command_revoke = {
 	.name = "revoke",
 	.arguments = "NAME",
 	.summary = "Take a grant away; when this returns, the access is gone",
-	.examples = "  sandboxctl revoke dev --mount /data\n",
-	.options = { grant_options },
+	.examples =
+		"  sandboxctl revoke dev --mount /data\n"
+		"  sandboxctl revoke dev --allow example.com --secret API_KEY@api.example.com\n",
+	.options = { revoke_options },
 	.least_args = 1,
 	.most_args = 1,
 	.run = revoke_all,

@@ -3,35 +3,12 @@
 #include <sys/ioctl.h>
 
 #include "cli/colour.h"
+#include "cli/habits.h"
 #include "common/strv.h"
 #include "common/text.h"
 
 #define USUAL_WIDTH 100
 #define LEAST_WIDTH 60
-
-/* What other tools call our commands. */
-static const char *const habits[][2] = {
-	{ "ps", "ls" },
-	{ "list", "ls" },
-	{ "status", "ls" },
-	{ "kill", "stop" },
-	{ "remove", "rm" },
-	{ "delete", "rm" },
-	{ "copy", "cp" },
-	{ "top", "stats" },
-	{ "shell", "exec" },
-	{ "info", "doctor" },
-	{ "snapshot", "checkpoint" },
-	{ "restore", "rollback" },
-	{ "clone", "fork" },
-	{ "images", "image ls" },
-	{ "rmi", "image rm" },
-	{ "load", "image import" },
-	{ "save", "image export" },
-	{ "volumes", "volume ls" },
-	{ "image list", "image ls" },
-	{ "volume list", "volume ls" },
-};
 
 static size_t width_of(FILE *out)
 {
@@ -160,11 +137,10 @@ static const char *suggest(const char *typed, const char *pair)
 {
 	const char *nearest = NULL;
 	/* Two edits make any short word into any other. */
-	size_t distance = strlen(typed) > 3 ? 3 : 2;
+	size_t distance = strlen(strchr(typed, ' ') ? strchr(typed, ' ') + 1 : typed) > 3 ? 3 : 2;
 
-	for (size_t i = 0; i < ARRAY_LEN(habits); i++)
-		if ((streq(habits[i][0], typed) && help_list(habits[i][1], NULL)))
-			return habits[i][1];
+	if (habits_command(typed))
+		return habits_command(typed);
 	for (const struct command_entry *entry = commands; entry->command; entry++) {
 		const char *name = entry->command->name, *verb = strchr(name, ' ');
 		size_t edits = text_distance(name, verb ? pair : typed);

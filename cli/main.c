@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/complete.h"
+#include "cli/habits.h"
 #include "cli/help.h"
 #include "cli/progress.h"
 #include "common/session.h"
@@ -82,8 +83,7 @@ static int run_command(char *const *words, bool help, struct error *err)
 	if (!command)
 		return -EINVAL;
 	if (options_parse(words + used, command->options, command->options_end, &options, err) < 0)
-		return *err->hint ? -EINVAL
-				  : error_hint(err, "see: sandboxctl %s --help", command->name);
+		return habits_hint(command, err);
 	if (help || options_has(&options, "help")) {
 		help_print(command);
 		return EXIT_SUCCESS;
@@ -96,7 +96,7 @@ static int run_command(char *const *words, bool help, struct error *err)
 		error_set(err, EINVAL, "%s needs %s", command->name, command->arguments);
 	else
 		return command->run(&options, err);
-	return error_hint(err, "see: sandboxctl %s --help", command->name);
+	return habits_hint(command, err);
 }
 
 static bool asks_for_help(const char *word)

@@ -20,9 +20,10 @@ const struct option_spec grant_options[] = {
 	{ "mount", 0, "SRC:DST[:rw]",
 	  "Share a host folder or file, live; read-only unless it says rw" },
 	{ "allow", 0, "HOST[:PORTS]",
-	  "Let it reach a host, *.DOMAIN, a range or a preset; add /udp for UDP" },
+	  "Let it reach a host, *.DOMAIN or range (add /udp for UDP); pypi, npm, apt or github; "
+	  "or only 'GET https://HOST/PATH/*'" },
 	{ "secret", 0, "NAME[=@FILE]@HOST", "Let it use our $NAME with a host, without seeing it" },
-	{ "publish", 0, "[HOSTPORT:]PORT", "Make one of its ports reachable on our localhost" },
+	{ "publish", 'p', "[HOSTPORT:]PORT", "Make one of its ports reachable on our localhost" },
 	{ NULL },
 };
 

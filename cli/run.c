@@ -145,6 +145,9 @@ const struct command command_create = {
 	.name = "create",
 	.arguments = "IMAGE [COMMAND...]",
 	.summary = "Start a sandbox that stays up for exec, or for as long as its command runs",
+	.details =
+		"It prints the sandbox's name and returns. With -i, the command's input stays open "
+		"for attach.",
 	.examples = "  sandboxctl create --name dev busybox\n"
 		    "  sandboxctl create --name web py python3 -m http.server\n",
 	.progress = "Starting the sandbox",

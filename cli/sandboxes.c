@@ -7,6 +7,7 @@
 #include "cli/execs.h"
 #include "cli/show.h"
 #include "common/output.h"
+#include "common/short_id.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "policy/grant.h"
@@ -18,9 +19,10 @@ static void add_row(struct table *table, json_object *sandbox)
 	autofree char *outcome = show_outcome(json_get(sandbox, "exit"));
 	autofree char *age = show_age(json_get_string(sandbox, "created", ""));
 	autofree char *command = show_command(sandbox, 40);
+	const char *name = json_get_string(sandbox, "name", "");
 	const char *status = json_get_string(sandbox, "status", "");
 
-	table_add(table, "%s", json_get_string(sandbox, "name", ""));
+	table_add(table, "%.*s", short_id_width(name), name);
 	table_add(table, json_get(sandbox, "exit") ? "%s (%s)" : "%s%.0s", status, outcome);
 	if (streq(status, "running"))
 		table_colour(table, COLOUR_GREEN);
@@ -43,13 +45,16 @@ static int list(const struct options *options, struct error *err)
 	return command_list(options, chosen, headings, add_row, err);
 }
 
+/* Docker's habit, and what ls does anyway */
+static const struct option_spec all_option[] = { { "all", 'a', NULL, NULL }, { NULL } };
+
 const struct command command_ls = {
 	.name = "ls",
 	.arguments = "",
 	.summary = "List sandboxes",
 	.examples = "  sandboxctl ls\n"
 		    "  sandboxctl ls -q --label job=7 --status running\n",
-	.options = { choice_options, list_options },
+	.options = { choice_options, list_options, all_option },
 	.run = list,
 };
 
@@ -159,13 +164,18 @@ const struct command command_logs = {
 	.run = logs,
 };
 
-static int stop(const struct options *options, struct error *err)
+static int stop_one(const struct options *options, const char *name, struct error *err)
 {
-	autofree char *path = command_path("sandboxes", options->args[0], "/stop");
+	autofree char *path = command_path("sandboxes", name, "/stop");
 	autojson json_object *body = json_object_new_object();
 
 	json_set_string(body, "timeout", options_get(options, "timeout"));
 	return client_call("POST", path, body, NULL, err);
+}
+
+static int stop(const struct options *options, struct error *err UNUSED)
+{
+	return command_for_each(options, stop_one);
 }
 
 static const struct option_spec stop_options[] = {
@@ -175,13 +185,14 @@ static const struct option_spec stop_options[] = {
 
 const struct command command_stop = {
 	.name = "stop",
-	.arguments = "NAME",
-	.summary = "Stop a sandbox, keeping its files",
-	.examples = "  sandboxctl stop dev\n",
+	.arguments = "NAME...",
+	.summary = "Stop sandboxes, keeping their files",
+	.examples = "  sandboxctl stop dev\n"
+		    "  sandboxctl stop -t 0s try-1 try-2\n",
 	.progress = "Stopping",
 	.options = { stop_options },
 	.least_args = 1,
-	.most_args = 1,
+	.most_args = MANY,
 	.run = stop,
 };
 
@@ -201,10 +212,10 @@ int command_note_lost_secrets(json_object *sandbox, struct error *err)
 	return 0;
 }
 
-static int start(const struct options *options, struct error *err)
+static int start_one(const struct options *options, const char *name, struct error *err)
 {
 	autofree char *suffix = ceilings_launch_path("/start", options);
-	autofree char *path = command_path("sandboxes", options->args[0], suffix);
+	autofree char *path = command_path("sandboxes", name, suffix);
 	autojson json_object *sandbox = NULL;
 
 	if (command_call_slowly("POST", path, NULL, &sandbox, err) < 0)
@@ -214,15 +225,20 @@ static int start(const struct options *options, struct error *err)
 	return command_note_lost_secrets(sandbox, err);
 }
 
+static int start(const struct options *options, struct error *err UNUSED)
+{
+	return command_for_each(options, start_one);
+}
+
 const struct command command_start = {
 	.name = "start",
-	.arguments = "NAME",
-	.summary = "Start a stopped sandbox again, with its files and the grants that it last had",
+	.arguments = "NAME...",
+	.summary = "Start stopped sandboxes again, with their files and their last grants",
 	.examples = "  sandboxctl start dev\n",
 	.progress = "Starting the sandbox",
 	.options = { wait_option },
 	.least_args = 1,
-	.most_args = 1,
+	.most_args = MANY,
 	.run = start,
 };
 
@@ -245,7 +261,7 @@ static int remove_sandboxes(const struct options *options, struct error *err)
 
 static const struct option_spec remove_options[] = {
 	{ "force", 'f', NULL, "Kill it if it is running, and discard unapplied changes" },
-	{ "all", 0, NULL, "Every sandbox" },
+	{ "all", 'a', NULL, "Every sandbox" },
 	{ NULL },
 };
 

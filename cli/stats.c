@@ -1,6 +1,7 @@
 /* The commands that show what sandboxes use: stats and metrics. */
 #include "cli/command.h"
 #include "cli/show.h"
+#include "common/short_id.h"
 #include "common/units.h"
 
 /* The use of CPUs is taken between two samples. */
@@ -59,6 +60,7 @@ static double number_of(json_object *object, const char *key)
 static void add_row(struct table *table, json_object *stats)
 {
 	json_object *ceilings = json_get(stats, "ceilings");
+	const char *sandbox = json_get_string(stats, "name", "");
 	autobuf struct buf hits = { 0 };
 
 	if (json_get(stats, "hits")) {
@@ -68,7 +70,7 @@ static void add_row(struct table *table, json_object *stats)
 				buf_printf(&hits, "%s%s", hits.length ? "," : "", name);
 		}
 	}
-	table_add(table, "%s", json_get_string(stats, "name", ""));
+	table_add(table, "%.*s", short_id_width(sandbox), sandbox);
 	table_add(table, "%.2f / %g", number_of(stats, "cpus_used"), number_of(ceilings, "cpus"));
 	table_add(table, "%s / %s", size_of(stats, "memory").text,
 		  size_of(ceilings, "memory").text);

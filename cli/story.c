@@ -1,6 +1,7 @@
 #include "cli/story.h"
 
 #include "cli/show.h"
+#include "common/short_id.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "policy/ceiling.h"
@@ -304,9 +305,10 @@ char *story_tell(json_object *record)
 void story_print(json_object *record)
 {
 	const char *time = json_get_string(record, "happened", json_get_string(record, "time", ""));
+	const char *name = json_get_string(record, "name", "-");
 	autofree char *story = story_tell(record);
 
-	show_line("%.19sZ  %-12s %-12s %s", time, json_get_string(record, "name", "-"),
+	show_line("%.19sZ  %-12.*s %-12s %s", time, short_id_width(name), name,
 		  json_get_string(record, "kind", ""), story);
 }
 

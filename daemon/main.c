@@ -162,13 +162,20 @@ int main(int argc, char **argv)
 	bool detach = streq(option, "--detach");
 	struct error err;
 
-	if (argc > 1 && !detach) {
-		bool asked = streq(option, "--help") || streq(option, "-h") ||
-			     streq(option, "--version");
-
+	if (streq(option, "--help") || streq(option, "-h") || streq(option, "--version")) {
 		fputs(streq(option, "--version") ? "sandboxd " SANDBOXD_VERSION "\n" : usage,
-		      asked ? stdout : stderr);
-		return asked ? EXIT_SUCCESS : EXIT_FAILURE;
+		      stdout);
+		return EXIT_SUCCESS;
+	}
+	/* Podman looks for a runtime's name in $PATH when its configured path is wrong. */
+	if (argc > 1 && !detach) {
+		error_set(&err, EINVAL, "this is the daemon, which does not expect \"%s\"",
+			  argv[1 + streq(argv[1], "--detach")]);
+		error_hint(
+			&err,
+			"commands go to sandboxctl; an engine needs the path of sandbox-runtime");
+		error_print(&err);
+		return EXIT_FAILURE;
 	}
 	listener_inherit();
 	spawn_settle_in();

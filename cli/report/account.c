@@ -105,6 +105,14 @@ enum topic account_topic(json_object *record)
 	return kind ? kind->topic : TOPIC_OTHER;
 }
 
+/* The outcome tells of these. */
+static bool is_time_up(json_object *host)
+{
+	const char *ceiling = json_get_string(host, "ceiling", "");
+
+	return streq(ceiling, "timeout") || streq(ceiling, "lease");
+}
+
 static void add_finding(struct account *account, const struct kind *kind, json_object *host)
 {
 	json_object *findings = account->findings[kind->topic];
@@ -112,7 +120,7 @@ static void add_finding(struct account *account, const struct kind *kind, json_o
 	json_object *figures = json_get(findings, subject);
 	const char *reason = json_get_string(host, "reason", "");
 
-	if (!figures && !kind->figure)
+	if ((!figures && !kind->figure) || is_time_up(host))
 		return;
 	if (!figures && json_object_object_length(findings) >= ACCOUNT_MOST_FINDINGS) {
 		account->left_out[kind->topic]++;

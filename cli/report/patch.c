@@ -35,22 +35,24 @@ static void add_heading(struct buf *page, const char *names)
 /* Returns whether all of it had room. */
 static bool add_files(struct buf *page, char *patch)
 {
-	bool in_file = false, in_hunk = false;
+	bool in_file = false, in_hunk = false, in_notes = false;
 	size_t count = 0;
 
 	for (char *line; count++ < MOST_LINES && (line = strsep(&patch, "\n")) && patch;) {
 		const char *names = after_prefix(line, FILE_START);
+		const bool notes = !names && (!in_file || (*line == '#' && !in_notes));
 
-		if (names && in_file)
+		if ((names || notes) && in_file)
 			html_printf(page, "</pre></details>\n");
 		if (names)
 			add_heading(page, names);
-		else if (!in_file)
+		else if (notes)
 			html_printf(
 				page,
 				"<details class=\"card file\" open><summary>Notes</summary><pre>");
 		in_file = true;
-		in_hunk = !names && (in_hunk || *line == '@');
+		in_notes = !names && (in_notes || notes);
+		in_hunk = !names && !notes && (in_hunk || *line == '@');
 		if (!names &&
 		    (in_hunk || !(after_prefix(line, "--- ") || after_prefix(line, "+++ "))))
 			add_line(page, line, in_hunk);

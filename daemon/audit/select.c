@@ -1,5 +1,7 @@
 #include "daemon/audit/select.h"
 
+#include "common/short_id.h"
+
 static bool is_of_kind(struct chain_text kind, const char *kinds)
 {
 	for (const char *wanted = kinds;; wanted++) {
@@ -24,7 +26,8 @@ static bool is_wanted(const struct chain_label *label, const struct selection *s
 {
 	return label->seq > selection->after &&
 	       (!selection->sandbox || chain_text_is(label->sandbox, selection->sandbox) ||
-		chain_text_is(label->name, selection->sandbox)) &&
+		chain_text_is(label->name, selection->sandbox) ||
+		short_id_matches(label->name.text, label->name.length, selection->sandbox)) &&
 	       (!selection->kinds || is_of_kind(label->kind, selection->kinds)) &&
 	       (!selection->since || !is_before(label->happened, selection->since)) &&
 	       (!selection->until || is_before(label->happened, selection->until));

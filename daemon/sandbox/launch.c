@@ -258,7 +258,7 @@ int launch_check_name_is_free(const char *name, struct error *err)
 	if (!sandbox_find(name))
 		return 0;
 	error_set(err, EEXIST, "there is already a sandbox named %s", name);
-	return error_hint(err, "choose another name, or remove it: sandboxctl rm -f %s", name);
+	return error_hint(err, "choose another name, or remove it: sandboxctl rm %s", name);
 }
 
 static int check_plan(const struct plan *plan, enum launch_mode mode, struct error *err)

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "common/handover.h"
+#include "common/short_id.h"
 #include "common/text.h"
 #include "daemon/audit/audit.h"
 #include "daemon/daemon.h"
@@ -147,9 +148,27 @@ static void suggest_name(const char *typed, struct error *err)
 	}
 }
 
+/* NULL unless it is the start of exactly one name. */
+static struct sandbox *find_by_short_id(const char *typed)
+{
+	struct sandbox *sandbox, *found = NULL;
+	size_t count = 0;
+
+	TAILQ_FOREACH(sandbox, &sandboxes, entry) {
+		const char *name = sandbox->plan.name ?: "";
+
+		if (short_id_matches(name, strlen(name), typed)) {
+			found = sandbox;
+			count++;
+		}
+	}
+	return count == 1 ? found : NULL;
+}
+
 struct sandbox *sandbox_for_request(struct request *request)
 {
-	struct sandbox *sandbox = sandbox_find(request->target);
+	struct sandbox *sandbox =
+		sandbox_find(request->target) ?: find_by_short_id(request->target);
 	struct error err;
 
 	if (sandbox && sandbox->facts)

@@ -54,7 +54,9 @@ static void explain_command(const char *command, int error, struct error *err)
 	else
 		error_sys(err, "exec: \"%s\"", command);
 	err->code = missing ? ENOPKG : ENOEXEC;
-	if (missing && strchr(command, ' '))
+	if (missing && *command == '-')
+		error_hint(err, "options go before the image or the sandbox's name");
+	else if (missing && strchr(command, ' '))
 		error_hint(err, "to run a command line, give it to a shell: sh -c '...'");
 }
 

@@ -35,6 +35,7 @@ curl -4so /dev/null -H "Authorization: $KEY" https://api.test/v1/models
 curl -4so /dev/null http://files.test/data.bin
 for try in 1 2; do curl -4s http://telemetry.test/; done
 sed -i s/41/42/ answer.py; rm old.txt; echo "$1" >"$2"; echo done >"/out/$2"
+mkdir .git; touch .git/config
 echo finished
 """
 
@@ -140,6 +141,11 @@ def test_a_script_gets_no_summary_and_a_report_needs_no_sandbox(host: LabNode) -
     host.ctl("run", "--summary", "yes", "busybox").refused("auto, always or never")
 
 
+def test_a_timeout_is_not_a_denial(host: LabNode) -> None:
+    result = host.run("sleep 60", "--timeout", "1s", "--summary", "always")
+    assert "timeout after" in result.err and "denied   nothing" in result.err
+
+
 def test_page(host: LabNode, ran: Result, tmp_path: Path) -> None:
     with closing(Terminal()) as terminal:
         host.start("report", "fix", cwd=tmp_path, **terminal.attached()).wait()
@@ -150,6 +156,7 @@ def test_page(host: LabNode, ran: Result, tmp_path: Path) -> None:
     assert "with $KEY" in page.text["reached"] and "2 times" in page.text["denied"]
     assert "GET api.test:443/v1/models" in page.text["timeline"]
     assert "-\treturn 41\n|+\treturn 42" in page.text["diff"] and MARKUP in page.text["diff"]
+    assert re.search(r"\|Notes\|# withheld: \.git", page.text["diff"])
     assert "--allow files.test" in page.text["launch"]
     # Each of CPU, memory and what was received leaves the floor of its plot.
     assert all(re.search(r"[V ]\d\d?\.\d[HLV]", page.paths[plot]) for plot in (0, 1, 3))
