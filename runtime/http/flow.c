@@ -189,6 +189,8 @@ static bool step_exchange(struct flow *flow)
 		return upstream_resume(upstream);
 
 	if (upstream->state == UPSTREAM_FAILED) {
+		if (upstream->unverified)
+			tell_shim(flow, HTTP_UNVERIFIED);
 		wind_up(flow, 502, upstream->error.message);
 	} else if (upstream->state == UPSTREAM_DONE && flow->reply.keep_alive) {
 		upstream_stop(upstream);

@@ -15,11 +15,12 @@
 
 enum http_type {
 	/* To the shim */
-	HTTP_READY = 1, /* text: the CA's certificate, in PEM */
-	HTTP_FAILED,    /* text: why it cannot start */
-	HTTP_ASK,       /* word: the method; text: the path; `secrets` are those present */
-	HTTP_DIAL,      /* for a request that was allowed */
-	HTTP_MISNAMED,  /* the guest named a host other than the flow's, and was refused */
+	HTTP_READY = 1,  /* text: the CA's certificate, in PEM */
+	HTTP_FAILED,     /* text: why it cannot start */
+	HTTP_ASK,        /* word: the method; text: the path; `secrets` are those present */
+	HTTP_DIAL,       /* for a request that was allowed */
+	HTTP_MISNAMED,   /* the guest named a host other than the flow's, and was refused */
+	HTTP_UNVERIFIED, /* the server's certificate did not verify, so the request was not sent */
 
 	/* To the broker */
 	HTTP_SECRET, /* number: its bit; word: the placeholder; text: the value, or "" to revoke */

@@ -129,6 +129,7 @@ static void conclude(struct upstream *upstream, CURLcode result)
 		return;
 	}
 	upstream->state = upstream->reused && !reply->head_bytes ? UPSTREAM_STALE : UPSTREAM_FAILED;
+	upstream->unverified = result == CURLE_PEER_FAILED_VERIFICATION;
 	if (!upstream->error.code)
 		error_set(&upstream->error, EIO, "%s",
 			  *upstream->detail    ? upstream->detail

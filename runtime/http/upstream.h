@@ -36,6 +36,7 @@ struct upstream {
 	bool held;       /* libcurl waits for the guest to read more of the reply */
 	bool starved;    /* libcurl waits for more of the request's body */
 	bool server_done;
+	bool unverified; /* it failed for the server's certificate */
 
 	enum upstream_state state;
 	struct error error;

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from archives import BUILD
 from netlab import spawn
 
-READY, FAILED, ASK, DIAL, MISNAMED, SECRET, FLOW, ALLOW, SOCKET, REFUSE = range(1, 11)
+READY, FAILED, ASK, DIAL, MISNAMED, UNVERIFIED, SECRET, FLOW, ALLOW, SOCKET, REFUSE = range(1, 12)
 OVER_TLS, ODD_PATH, REDACT = 1, 2, 4
 MESSAGE = struct.Struct("=IIQHHI256s8200s")
 JAIL_UID = 2_000_000_000
@@ -168,7 +168,7 @@ class Shim:
                     self.send(self.judge(message)._replace(flow=message.flow))
                 elif message.kind == MISNAMED:
                     self.misnamed.put(message.flow)
-                else:
+                elif message.kind != UNVERIFIED:
                     assert message.kind == DIAL
                     self.dials += 1
                     ours = self.sockets.enter_context(socket.create_connection(door.getsockname()))

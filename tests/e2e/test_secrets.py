@@ -249,7 +249,9 @@ def test_an_untrusted_or_private_server_gets_nothing(agent: Box, host: LabNode, 
                                                      tmp_path: Path) -> None:
     site.context = Authority(tmp_path / "stranger").server("api.test")
     curl = f"{CURL} -k -w '%{{http_code}}' https://api.test/"
-    assert re.search(r"certificate.*\n502$", agent.sh(curl).ok())
+    result = agent.sh(curl)
+    assert re.search(r"certificate.*\n502$", result.ok()) and "ca_files" in result.err
+    assert last(host, "http.denied")["reason"] == "bad_certificate"
     host.lab.names["api.test"] = [PRIVATE4]
     assert agent.sh(curl).ok().endswith(f"--allow {PRIVATE4}:443\n403")
     assert site.seen == []

@@ -153,3 +153,13 @@ void denial_by_limit(const struct access *flow, const char *reason, const char *
 	record(flow, reason, NULL);
 	notify(text, NULL);
 }
+
+void denial_by_certificate(const struct access *flow)
+{
+	autofree char *text =
+		xasprintf("denied a request to %s: its certificate does not verify", flow->host);
+
+	record(flow, "bad_certificate", NULL);
+	notify(text, "for a private CA, add it to \"network\": {\"ca_files\": [...]} in the node "
+		     "policy, and launch again");
+}

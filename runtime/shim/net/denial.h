@@ -23,6 +23,8 @@ NEVER_NULL char *denial_text(const struct access *flow, enum decision_reason rea
 char *denial_hint(const struct access *flow, enum decision_reason reason, const char *address);
 /* For a limit of ours, which no grant lifts. `reason` is for the record, `text` for the user. */
 void denial_by_limit(const struct access *flow, const char *reason, const char *text);
+/* For a request whose server's certificate did not verify. */
+void denial_by_certificate(const struct access *flow);
 
 /* Lets each destination have a notice again, as for a client that has seen none. */
 void denial_forget(void);

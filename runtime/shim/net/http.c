@@ -241,6 +241,8 @@ bool http_note_message(const struct http_message *message)
 		dial(flow);
 	else if (message->type == HTTP_MISNAMED)
 		note_misnamed(flow);
+	else if (message->type == HTTP_UNVERIFIED && flow->state == REQUEST_DIALLED)
+		denial_by_certificate(&flow->access);
 	else
 		return false;
 	return true;
