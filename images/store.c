@@ -19,6 +19,9 @@ static int explain(const char *reference, struct error *err)
 {
 	if (err->code == ENOENT) {
 		error_set(err, ENOENT, IMAGE_MISSING "%s", reference);
+		if (strlen(reference) >= 12 && !reference[strspn(reference, "0123456789abcdef")])
+			return error_hint(err, "give a name, or a whole digest with its sha256:, "
+					       "as in: sandboxctl image ls --json");
 		return error_hint(err, "see: sandboxctl image ls; add it with: sandboxctl image "
 				       "pull HOST/NAME, or: sandboxctl image import FILE|DIR NAME");
 	}

@@ -16,7 +16,7 @@ add_custom_target(manual ALL DEPENDS ${completions})
 
 install(DIRECTORY ${generated}/man ${generated}/bash-completion ${generated}/zsh DESTINATION share)
 install(FILES packaging/man/sandboxd.8 packaging/man/sandbox-runtime.8 DESTINATION share/man/man8)
-install(FILES README.md LICENSE DESTINATION share/doc/sandboxd)
+install(FILES README.md SECURITY.md LICENSE DESTINATION share/doc/sandboxd)
 install(DIRECTORY docs DESTINATION share/doc/sandboxd)
 install(FILES images/guest/kernel/default.config DESTINATION share/doc/sandboxd
   RENAME guest-kernel.config)

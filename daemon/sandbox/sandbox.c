@@ -193,8 +193,11 @@ int sandbox_check_running(const struct sandbox *sandbox, struct error *err)
 		return 0;
 	if (sandbox->shim || !sandbox->exit)
 		return error_set(err, ESRCH, "%s is not running", sandbox->plan.name);
-	return error_set(err, ESRCH, "%s is not running: it ended with the cause \"%s\"",
-			 sandbox->plan.name, json_get_string(sandbox->exit, "cause", "unknown"));
+	error_set(err, ESRCH, "%s is not running: it ended with the cause \"%s\"",
+		  sandbox->plan.name, json_get_string(sandbox->exit, "cause", "unknown"));
+	if (sandbox->plan.keep)
+		error_hint(err, "start it first: sandboxctl start %s", sandbox->plan.name);
+	return -ESRCH;
 }
 
 json_object *sandbox_summarise(const struct sandbox *sandbox)

@@ -56,6 +56,7 @@ def test_version(shared_node: Node, program: str) -> None:
     ("rm ghost", "no sandbox named ghost"),
     ("audit show ghost", "no sandbox named ghost"),
     ("ls extra", "extra"),
+    ("run 0123456789ab true", "a whole digest"),
     ("image rm ghost", "no image ghost"),
     ("image import /no/such x", "/no/such"),
     ("setup --qemu /no/such", "/no/such"),
@@ -101,6 +102,7 @@ def test_several_sandboxes_and_short_ids(node: Node) -> None:
     node.ctl("stop", "-t", "0s", one[:13], "ghost", two).refused("ghost")
     assert node.ok("ls", "-q", "--status", "running") == ""
     node.ctl("grant", two, "--allow", "pypi").refused("not running", "start it first")
+    node.ctl("exec", two, "true").refused("not running", "sandboxctl start")
     node.ok("start", one, two[:13])
     assert node.ok("ls", "-q", "--status", "running").split() == [one, two]
     assert node.ok("rm", "-af").split() == [one, two]

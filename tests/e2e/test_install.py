@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -47,6 +48,9 @@ def test_all_that_was_built_is_installed(prefix: Path) -> None:
         shown = subprocess.run(["man", "--warnings=w", "-M", prefix / "share/man", page],
                                capture_output=True, text=True, check=True)
         assert f"{page} - " in shown.stdout and shown.stderr == ""
+    manual = prefix / "share/doc/sandboxd"
+    for link in re.findall(r"\]\(([^)#]+)", (manual / "README.md").read_text()):
+        assert (manual / link).exists()
     for path in ("bash-completion/completions/sandboxctl", "zsh/site-functions/_sandboxctl"):
         assert "_sandboxctl()" in (prefix / "share" / path).read_text()
 
