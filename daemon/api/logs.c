@@ -121,8 +121,14 @@ static int read_logs(const struct request *request, struct answer *answer, struc
 void api_read_logs(struct request *request)
 {
 	const struct sandbox *sandbox = sandbox_for_request(request);
+	struct error err;
 
-	if (sandbox)
+	if (sandbox && sandbox->plan.engine.id) {
+		error_set(&err, EBUSY, "its engine keeps the output of %s", sandbox->plan.name);
+		error_hint(&err, "use the engine's own logs");
+		request_fail(request, &err);
+	} else if (sandbox) {
 		request_answer_later(request, xasprintf("%s/" OUTPUT_FILE, sandbox->folder),
 				     read_logs);
+	}
 }

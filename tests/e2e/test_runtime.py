@@ -71,6 +71,8 @@ def test_lifecycle(container: Container, tmp_path: Path) -> None:
     assert [finish(starter).status for starter in starters].count(0) == 1
     assert read_line(creator) == "ready\n"
     assert container.state()["status"] == "running"
+    if container.ours:
+        container.node.ctl("logs", container.id).refused("the engine's own logs")
     assert container.call("start").status == container.call("delete").status == 1
     container.call("kill").ok()
     container.await_stop()
