@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
+#include <sys/param.h> /* its MIN and MAX evaluate an argument twice */
 #include <unistd.h>
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))

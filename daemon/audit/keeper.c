@@ -65,7 +65,8 @@ static void choose_next(const uint64_t *files, int count)
 		total += examine(files[i]).st_size;
 	for (int i = 0; i + 1 < count && files[i + 1] - 1 <= pass.forwarded; i++) {
 		struct stat status = examine(files[i]);
-		uint64_t age_ms = MAX(time(NULL) - status.st_mtime, 0) * 1000;
+		const time_t age = time(NULL) - status.st_mtime;
+		uint64_t age_ms = MAX(age, 0) * 1000;
 
 		if (settings->max_age_ms && age_ms > settings->max_age_ms)
 			pass.reason = "max_age";

@@ -237,7 +237,9 @@ bool spare_take(const struct machine_config *config, int template, struct machin
 		return false;
 	/* Outside an engine, the sandbox has the spare's id, and so its cgroup. */
 	if (!moves) {
-		spare.cpu_us = MAX(cgroup_read_cpu(&spare.own), 0);
+		const int64_t used = cgroup_read_cpu(&spare.own);
+
+		spare.cpu_us = MAX(used, 0);
 		cgroup_free(&spare.own);
 	}
 
@@ -289,8 +291,10 @@ int spare_settle(struct error *err)
 		return 0;
 
 	const int error = spare.mover > 0 ? spawn_wait(spare.mover) : move();
+	const uint64_t charged = charged_memory();
+
 	spare.vmm = 0;
-	spare.memory = MAX(spare.memory, charged_memory());
+	spare.memory = MAX(spare.memory, charged);
 	if (error == 0)
 		remove_own_cgroup();
 	errno = error;
