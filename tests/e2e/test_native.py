@@ -18,8 +18,10 @@ from machines import LIBRARY, has_kvm, run_shell
 from roots import REPOSITORY
 
 # Between them, these use every device: tasks, exec, terminals, disks, mounts, flows and engines.
-WIDE = ["test_native", "test_jail", "test_volumes", "test_copy", "test_lifecycle", "test_run",
-        "test_mounts", "test_runtime"]
+WIDE = ["test_native", "test_tcb", "test_network", "test_workspaces", "test_ceilings",
+        "test_checkpoints", "test_rollback_disk", "test_templates", "test_spares", "test_portable",
+        "test_jail", "test_volumes", "test_copy", "test_lifecycle", "test_run", "test_runtime",
+        "test_mounts"]
 # One would emulate within the emulator, and the other only repeats another test, twenty times.
 NOT_IN_THE_LAB = "not trial_passes and not whole_every_time"
 

@@ -179,7 +179,8 @@ def test_out_of_memory(shared_node: Node) -> None:
 
 @pytest.mark.root
 def test_ceilings_are_set_on_the_host(shared_node: Node) -> None:
-    box = shared_node.create("limited", "--memory", "200M", "--cpus", "1.5")
+    vcpus = min(os.cpu_count() or 1, 2)
+    box = shared_node.create("limited", "--memory", "200M", "--cpus", str(vcpus - 0.5))
     facts = box.inspect()
     groups = find_cgroups({f"sandboxd-{facts['id']}"})
 
@@ -189,9 +190,9 @@ def test_ceilings_are_set_on_the_host(shared_node: Node) -> None:
         return path.read_text().split()[0]
 
     assert setting("memory.max", "memory.limit_in_bytes") == str(200 * MIB)
-    assert setting("cpu.max", "cpu.cfs_quota_us") == "150000"
+    assert setting("cpu.max", "cpu.cfs_quota_us") == str(vcpus * 100000 - 50000)
     cpus, _, kib, _ = box.sh("nproc; grep MemTotal /proc/meminfo").ok().split()
-    assert cpus == "2" and 64 * MIB < int(kib) * 1024 < 200 * MIB
+    assert int(cpus) == vcpus and 64 * MIB < int(kib) * 1024 < 200 * MIB
 
 
 def test_disk_ceiling(shared_node: Node) -> None:

@@ -17,7 +17,7 @@ from roots import cached
 # The series of the guest's kernel. Debian 12's default, 6.1, cannot turn io_uring off.
 KERNEL_PACKAGES = r"^linux-image-6\.12\.[0-9]+\+deb12(\.[0-9]+)?-amd64$"
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "kvm-amd", "virtio_blk", "crc32c_generic",
-           "ext4"]
+           "ext4", "veth"]
 
 
 def kernel_package() -> str:
@@ -64,7 +64,8 @@ def machine(script: str, folder: Path) -> list[str | Path]:
     initrd.write_bytes(subprocess.check_output("find . | cpio --quiet -o -H newc",
                                                shell=True, cwd=root))
     return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
-            "-machine", "q35", "-accel", "tcg", "-smp", "1", "-m", "2048",
+            # With a second CPU, guests of either backend deadlock or panic: see docs/kvm.md.
+            "-machine", "q35", "-accel", "tcg", "-smp", "1", "-m", "3072",
             # The emulator is slow at the string instructions that erms, fsrm and rep_good select.
             "-cpu", "max,-erms,-fsrm,-mpx,-la57",
             "-kernel", kernel() / "vmlinuz", "-initrd", initrd,

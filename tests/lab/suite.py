@@ -1,5 +1,5 @@
 """
-Runs end-to-end tests in the lab, where they take hours. Each pass is noted in the build's folder
+Runs end-to-end tests in the lab, where they take an hour. Each pass is noted in the build's folder
 as it happens, and is not run again until a program changes, so a run may be stopped at any time.
 
 Inside the lab, this module is the plugin that tells pytest so.
@@ -17,7 +17,7 @@ import pytest
 
 import lab
 from archives import BUILD
-from roots import REPOSITORY
+from roots import CACHE, REPOSITORY, debian_tarball
 
 PASSED = BUILD.resolve() / "lab-passed"
 SILENCE = 1800  # seconds; more than any one test may take
@@ -48,16 +48,17 @@ def record_for(backend: str) -> Path:
 
 def run(backend: str, arguments: list[str]) -> None:
     """The output so far is in lab-passed/BACKEND.log."""
+    debian_tarball()  # the lab has no network to fetch it with
     record, log = record_for(backend), PASSED / f"{backend}.log"
     before = record.read_text() if record.exists() else ""
     script = f"""
         printf %s {shlex.quote(before)} >/run/passed
         export SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend}
-        export SANDBOXD_SLOWNESS=7
+        export SANDBOXD_SLOWNESS=7 SANDBOXD_CACHE={shlex.quote(str(CACHE))}
         chgrp 36 /dev/kvm && chmod 660 /dev/kvm
-        # Nothing under /run can be granted.
+        # Nothing under /run can be granted, and what a sandbox writes to a tmpfs is its memory.
         export TMPDIR=/lab-tmp
-        mkdir $TMPDIR && mount -t tmpfs -o size=90% tmp $TMPDIR
+        mkdir $TMPDIR && mount /dev/vda $TMPDIR && chmod 1777 $TMPDIR
         # Tests share templates by hard links, which must stay on one filesystem.
         mkdir $TMPDIR/templates
         rm -rf "$SANDBOXD_BUILD/test-templates"
@@ -71,8 +72,11 @@ def run(backend: str, arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="sandboxd-lab-") as folder:
         log.write_text("")
         Path(folder, "output").symlink_to(log)
-        with subprocess.Popen(lab.machine(script, Path(folder)), stdin=subprocess.DEVNULL,
-                              stdout=subprocess.PIPE) as machine:
+        subprocess.run(["/sbin/mkfs.ext4", "-q", f"{folder}/disk", "40G"], check=True,
+                       stdout=subprocess.DEVNULL)
+        with subprocess.Popen([*lab.machine(script, Path(folder)), "-drive",
+                               f"file={folder}/disk,format=raw,if=virtio,cache=unsafe"],
+                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as machine:
             try:
                 while machine.poll() is None:
                     assert time.time() - log.stat().st_mtime < SILENCE, f"the lab hangs; see {log}"
