@@ -223,10 +223,12 @@ void qemu_inventory(const struct machine_config *config, json_object *component)
 		strv_add(&devices, built_in[i]);
 	json_set_strv(component, "guest_devices", devices);
 
-	/* Some builds keep the emulator in a module, and load it to see what it offers. */
-	strv_addf(&modules, "%s/" TCG_MODULE, made.modules);
-	strv_add(&modules, "/usr/lib/x86_64-linux-gnu/qemu/" TCG_MODULE);
-	strv_add(&modules, "/usr/lib64/qemu/" TCG_MODULE);
+	/* Some builds keep the emulator in a module. */
+	if (config->emulated) {
+		strv_addf(&modules, "%s/" TCG_MODULE, made.modules);
+		strv_add(&modules, "/usr/lib/x86_64-linux-gnu/qemu/" TCG_MODULE);
+		strv_add(&modules, "/usr/lib64/qemu/" TCG_MODULE);
+	}
 	if (made.preload)
 		strv_add(&modules, made.preload);
 	json_set_strv(component, "modules", modules);
