@@ -8,6 +8,7 @@ and the only resolver. Neither side has a default route, so no packet can leave 
 import contextlib
 import ctypes
 import os
+import resource
 import shutil
 import socket
 import struct
@@ -134,6 +135,9 @@ class Lab:
         self.queries: list[str] = []
         self.unanswered: set[str] = set()
         self.servers: list[Server] = []
+        # A sandbox may have more flows than the usual 1,024 descriptors could serve.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
         # With one hardware address and no link-local ones, neighbour discovery has nothing to do.
         mac = "address 02:00:00:00:00:01"

@@ -111,6 +111,7 @@ def test_a_flood_of_effects_is_slowed_and_still_recorded(writer: Box, folders: l
 
 
 @pytest.mark.root
+@pytest.mark.skipif(os.cpu_count() == 1, reason="needs two CPUs")
 def test_update_changes_the_cgroup_and_is_recorded(box: Box) -> None:
     result = box.node.ctl("update", box.name, "--cpus", "1.5", "--memory", "600M", "--json")
     assert json.loads(result.ok())["memory"] == "600M"

@@ -106,11 +106,12 @@ def test_goes_on_in_another_home(source: tuple[Box, str], root: Path, node: Node
     original.node.ok("checkpoint", "export", *secret, "source", "two", tmp_path / "file",
                      input=b"long enough")
     node.ok("image", "import", root, "other-name")
-    node.ok("checkpoint", "import", *secret, "--cpus", "2", tmp_path / "file", "moved",
+    cpus = str(min(os.cpu_count() or 1, 2))
+    node.ok("checkpoint", "import", *secret, "--cpus", cpus, tmp_path / "file", "moved",
             input=b"long enough")
     moved = Box(node, "moved")
     assert answer(moved.sh(ASK)) == (token, 3)
-    assert moved.sh("nproc").ok() == "2\n"
+    assert moved.sh("nproc").ok() == f"{cpus}\n"
     [dump] = original.node.records("dump", "source")
     assert moved.inspect()["digests"]["tools"] == dump["host"]["tools"]
 

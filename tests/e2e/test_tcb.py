@@ -44,23 +44,24 @@ def traced(busybox_root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iter
         (folder / name).mkdir()
     with closing(Node()) as node:
         node.ok("image", "import", busybox_root, "busybox")
-        strace = [*filters.STRACE.split(), "-e", "trace=execve,clone3,seccomp",
-                  "-A", "-o", f"{folder}/trace"]
-        tracer = node.spawn(*strace, "-p", str(pid := node.daemon_pid()))
+        strace = [*filters.STRACE.split(), "-e", "trace=execve,clone3,seccomp", "-o"]
+        traces = [folder / "daemon.trace", folder / "cp.trace"]
+        tracer = node.spawn(*strace, traces[0], "-p", str(pid := node.daemon_pid()))
         wait_for(lambda: process_status(pid)["TracerPid"] != "0", "strace")
         node.ok("image", "import", folder / "ro", "empty")
         node.ok("create", "--name", "dev", "--mount", f"{folder}/ro:/ro", "--mount",
                 f"{folder}/rw:/rw:rw", "--allow", "api.test", "--secret", "KEY@api.test", "busybox",
                 env={"KEY": "0123456789abcdef"})
-        finish(node.spawn(*strace, node.build / "bin/sandboxctl", "cp", "dev:/etc/passwd",
-                          folder / "copy")).ok()
+        finish(node.spawn(*strace, traces[1], node.build / "bin/sandboxctl", "cp",
+                          "dev:/etc/passwd", folder / "copy")).ok()
         assert node.api("POST", "/v1/sandboxes/dev/exec", {"args": ["true"]})[0] == 200
         running = node.json("tcb", "--json", "dev")
         observed = {part["pid"]: observe(part["pid"])
                     for part in running["components"] if "pid" in part}
         tracer.terminate()
         finish(tracer)
-        yield Traced(node.json("tcb", "--json"), running, observed, (folder / "trace").read_text())
+        yield Traced(node.json("tcb", "--json"), running, observed,
+                     "".join(trace.read_text() for trace in traces))
 
 
 def named(inventory: Json) -> dict[str, Json]:
