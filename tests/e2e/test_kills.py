@@ -124,7 +124,7 @@ def at(*patterns: str) -> Callable[[str], bool]:
     ("kept", "daemon", ["renameat removed.json", "fsync"]),
     ("task", "shim", ["pivot_root"]),
     ("kept", "shim", ["renameat shim.json", "renameat shim.json"]),
-    ("task", "vmm", ["execve qemu"]),
+    ("task", "vmm", ["execve (qemu|sandbox-vmm)"]),
     ("task", "broker", ["execve sandbox-broker"]),
 ], ids=lambda value: value if isinstance(value, str) else value[-1])
 def test_kill_at_a_telling_step(trial: Trial, life: str, victim: str, patterns: list[str]) -> None:

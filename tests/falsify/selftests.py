@@ -51,7 +51,8 @@ class Report:
 class User:
     """Someone with a home of their own, who has agreed to emulation, and a temporary folder."""
 
-    def __init__(self, build: Path = BUILD, uid: int | None = None) -> None:
+    def __init__(self, build: Path = BUILD, uid: int | None = None,
+                 backend: str = os.environ.get("SANDBOXD_BACKEND", "auto")) -> None:
         self.program = build.resolve() / "bin/sandboxctl"
         self.scratch = Path(tempfile.mkdtemp(prefix="sandboxd-user-"))
         self.home, self.temporary, self.reports = (
@@ -68,8 +69,7 @@ class User:
                 os.chown(folder, uid, uid)
         if uid is not None:
             self.options.update(user=uid, group=uid, extra_groups=[])
-        self.ctl("setup", "--allow-emulation",
-                 "--backend", os.environ.get("SANDBOXD_BACKEND", "auto")).ok()
+        self.ctl("setup", "--allow-emulation", "--backend", backend).ok()
 
     def start(self, *args: str, **options: Any) -> Process:
         settings: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,

@@ -22,7 +22,8 @@ def each(mutants: list[Mutant]) -> pytest.MarkDecorator:
 def run(mutant: Mutant, scratch: Path) -> Report:
     with installation() as copy:
         mutant.build(copy, scratch)
-        with closing(User(copy)) as user:
+        # The guards that are taken out of a backend are QEMU's.
+        with closing(User(copy, backend="qemu")) as user:
             return user.selftest(*mutant.exposes.split())
 
 
