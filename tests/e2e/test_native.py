@@ -22,6 +22,10 @@ WIDE = ["test_native", "test_tcb", "test_network", "test_workspaces", "test_ceil
         "test_checkpoints", "test_rollback_disk", "test_templates", "test_spares", "test_portable",
         "test_jail", "test_volumes", "test_copy", "test_lifecycle", "test_run", "test_runtime",
         "test_mounts"]
+# What lies above the backend, for the one that most hosts choose.
+FURTHER = ["test_failures", "test_kills", "test_checkpoint_faults", "test_checkpoint_store",
+           "test_upgrade", "test_runtime_live", "test_runtime_bounds", "test_ledger", "test_attach",
+           "test_api_exec", "test_cli", "test_audit", "test_build", "test_keep", "test_full_disk"]
 # One would emulate within the emulator, and the other only repeats another test, twenty times.
 NOT_IN_THE_LAB = "not trial_passes and not whole_every_time"
 
@@ -61,7 +65,8 @@ def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root:
 @pytest.mark.skipif(has_kvm(), reason="this host has KVM, so tests/hardware runs them")
 @pytest.mark.parametrize("backend", ["native", "qemu"])
 def test_the_same_tests_pass_with_kvm(backend: str) -> None:
-    suite.run(backend, ["-k", NOT_IN_THE_LAB, *(f"tests/e2e/{module}.py" for module in WIDE)])
+    modules = WIDE + FURTHER if backend == "native" else WIDE
+    suite.run(backend, ["-k", NOT_IN_THE_LAB, *(f"tests/e2e/{module}.py" for module in modules)])
 
 
 @pytest.mark.slow

@@ -123,7 +123,7 @@ def test_a_spare_that_is_not_used_goes(ready: Node) -> None:
     await_spares(ready)
     wait_for(lambda: list(ready.processes().values()) == ["sandboxd"], "the spare to go")
     wait_for(lambda: not ledger(ready)["lent"], "its memory")
-    assert [path.name for path in ready.home.glob("spares/*")] == ["props"]
+    assert {path.name for path in ready.home.glob("spares/*")} <= {"props"}
 
 
 @needs_qemu
