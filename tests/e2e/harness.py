@@ -1,5 +1,6 @@
 """A private sandboxd to drive as a user would, and a search for all that it leaves behind."""
 
+import functools
 import json
 import os
 import re
@@ -27,7 +28,8 @@ MIB = 1 << 20
 NOBODY = 65534
 # Each costs a launch's worth of CPU time, so a test has none unless it asks, or this is set.
 SPARES = bool(os.environ.get("SANDBOXD_SPARES"))
-SETTINGS: dict[Path, bytes] = {}  # as `setup` first wrote them, for each build
+SETUP = ["setup", "--allow-emulation", "--backend"]
+BACKEND = os.environ.get("SANDBOXD_BACKEND", "auto")
 
 
 def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
@@ -64,6 +66,15 @@ def kvm_groups() -> list[int]:
     """What another user must be in to use KVM, if the CPU has it."""
     supported = re.search(r"^flags.* (vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.M)
     return [os.stat("/dev/kvm").st_gid] if supported and os.path.exists("/dev/kvm") else []
+
+
+@functools.cache
+def chosen_settings() -> bytes:
+    """With KVM, `setup` boots a guest. Once is enough, and a spoilt build would fail."""
+    with tempfile.TemporaryDirectory(prefix="sandboxd-setup-") as home:
+        subprocess.run([BUILD / "bin/sandboxctl", *SETUP, BACKEND], check=True,
+                       stdout=subprocess.DEVNULL, env={**os.environ, "SANDBOXD_HOME": home})
+        return Path(home, "settings.json").read_bytes()
 
 
 def find_cgroups(names: set[str]) -> list[Path]:
@@ -140,13 +151,9 @@ class Node:
             template_cache.borrow(self.home)
 
     def set_up(self) -> None:
-        """With KVM, `setup` boots a guest to try it, and once is enough."""
-        settings = self.home / "settings.json"
-        known = self.uid is None and self.build in SETTINGS
-        self.ok("setup", "--allow-emulation",
-                "--backend", "qemu" if known else os.environ.get("SANDBOXD_BACKEND", "auto"))
+        self.ok(*SETUP, "qemu" if self.uid is None else BACKEND)
         if self.uid is None:
-            settings.write_bytes(SETTINGS.setdefault(self.build, settings.read_bytes()))
+            (self.home / "settings.json").write_bytes(chosen_settings())
 
     def spawn(self, *command: Word, **options: Any) -> Process:
         """Starts any program in this node's environment, with pipes for its streams."""

@@ -122,7 +122,7 @@ def at(*patterns: str) -> Callable[[str], bool]:
     ("kept", "daemon", [r"rename .*\.ext4"]),
     ("kept", "daemon", ["renameat stopped.json"]),
     ("kept", "daemon", ["renameat removed.json", "fsync"]),
-    ("task", "shim", ["pivot_root"]),
+    ("task", "shim", ["pivot_root|execve sandbox-vmm"]),
     ("kept", "shim", ["renameat shim.json", "renameat shim.json"]),
     ("task", "vmm", ["execve (qemu|sandbox-vmm)"]),
     ("task", "broker", ["execve sandbox-broker"]),
