@@ -46,7 +46,8 @@ def test_a_full_node_refuses_with_a_retryable_error(full: Node, resource: str,
         "image": "busybox", "keep": True, "policy": {"memory": "128M", "disk": "64M"}})
     assert (status, body["error"]["code"], body["error"]["retry"]) == (503, "unavailable", True)
     assert f"short of {resource}" in body["error"]["message"]
-    assert ledger(full) == {**before, "refused": before["refused"] + 1}
+    # A template that is being made meanwhile has memory on loan.
+    assert {**ledger(full), "lent": 0} == {**before, "lent": 0, "refused": before["refused"] + 1}
     assert full.names() == ["holder"]
 
 
