@@ -105,7 +105,7 @@ def test_several_sandboxes_and_short_ids(node: Node) -> None:
     node.ctl("exec", two, "true").refused("not running", "sandboxctl start")
     node.ok("start", one, two[:13])
     assert node.ok("ls", "-q", "--status", "running").split() == [one, two]
-    assert node.ok("rm", "-af").split() == [one, two]
+    assert sorted(node.ok("rm", "-af").split()) == [one, two]
 
 
 def test_images(node: Node, tmp_path: Path) -> None:

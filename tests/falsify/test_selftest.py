@@ -81,11 +81,12 @@ def test_everything_holds_without_root() -> None:
 
 @pytest.mark.slow
 @pytest.mark.plain
-def test_the_native_monitor_holds_in_the_lab() -> None:
-    names = "kernel/malformed-descriptors kernel/disk-bounds kernel/vmm-jail base ephemeral/spare"
-    output = lab.run(f"""PATH={BUILD.resolve()}/bin:$PATH; export SANDBOXD_HOME=/run/home
-        sandboxctl setup --backend native >/dev/null && sandboxctl selftest --json {names}
-        find /sys/fs/cgroup /run -name 'sandboxd-*'""", seconds=850)
+@pytest.mark.timeout(2400)
+def test_the_native_backend_holds_in_the_lab() -> None:
+    output = lab.run(f"""PATH={BUILD.resolve()}/bin:$PATH
+        mount /dev/vda /mnt && chmod 1777 /mnt && export TMPDIR=/mnt SANDBOXD_HOME=/mnt/home
+        sandboxctl setup --backend native >/dev/null && sandboxctl selftest --json
+        find /sys/fs/cgroup /mnt -name 'sandboxd-*'""", seconds=2300, disk=True)
     report = Report(0, json.loads(output.out))
     assert_held(report)
     assert (report.document["backend"], report.document["emulated"]) == ("native", False)

@@ -54,7 +54,14 @@ def kernel() -> Path:
     return cached("lab", " ".join([KERNEL_PACKAGES, *MODULES]), unpack_kernel)
 
 
-def machine(script: str, folder: Path) -> list[str | Path]:
+def blank_disk(folder: Path) -> list[str]:
+    """Gives the lab an empty filesystem on /dev/vda. What a sandbox puts in a tmpfs is memory."""
+    subprocess.run(["/sbin/mkfs.ext4", "-q", folder / "disk", "40G"], check=True,
+                   stdout=subprocess.DEVNULL)
+    return ["-drive", f"file={folder}/disk,format=raw,if=virtio,cache=unsafe"]
+
+
+def machine(script: str, folder: Path, disk: bool = False) -> list[str | Path]:
     """QEMU's command to run a bash script as the lab's root, with its streams in folder/output."""
     root, initrd, output = (folder / name for name in ("root", "initrd", "output"))
     shutil.copytree(kernel() / "modules", root / "modules")
@@ -73,13 +80,13 @@ def machine(script: str, folder: Path) -> list[str | Path]:
             "-append", "console=ttyS0 quiet panic=-1 no_timer_check clearcpuid=rep_good",
             "-serial", "stdio", "-serial", f"file:{output}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
-            "multidevs=remap"]
+            "multidevs=remap", *(blank_disk(folder) if disk else [])]
 
 
-def run(script: str, seconds: float = 600) -> Result:
+def run(script: str, seconds: float = 600, disk: bool = False) -> Result:
     """Runs a bash script as the lab's root. Its two streams come back as one."""
     with tempfile.TemporaryDirectory(prefix="sandboxd-lab-") as folder:
-        console = subprocess.check_output(machine(script, Path(folder)),
+        console = subprocess.check_output(machine(script, Path(folder), disk),
                                           stdin=subprocess.DEVNULL, timeout=seconds)
         status = re.search(rb"lab status (\d+)", console)
         assert status, console.decode(errors="replace")

@@ -56,7 +56,7 @@ def run(backend: str, arguments: list[str]) -> None:
         export SANDBOXD_BUILD={shlex.quote(str(BUILD.resolve()))} SANDBOXD_BACKEND={backend}
         export SANDBOXD_SLOWNESS=7 SANDBOXD_CACHE={shlex.quote(str(CACHE))}
         chgrp 36 /dev/kvm && chmod 660 /dev/kvm
-        # Nothing under /run can be granted, and what a sandbox writes to a tmpfs is its memory.
+        # Nothing under /run can be granted.
         export TMPDIR=/lab-tmp
         mkdir $TMPDIR && mount /dev/vda $TMPDIR && chmod 1777 $TMPDIR
         # Tests share templates by hard links, which must stay on one filesystem.
@@ -72,10 +72,7 @@ def run(backend: str, arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="sandboxd-lab-") as folder:
         log.write_text("")
         Path(folder, "output").symlink_to(log)
-        subprocess.run(["/sbin/mkfs.ext4", "-q", f"{folder}/disk", "40G"], check=True,
-                       stdout=subprocess.DEVNULL)
-        with subprocess.Popen([*lab.machine(script, Path(folder)), "-drive",
-                               f"file={folder}/disk,format=raw,if=virtio,cache=unsafe"],
+        with subprocess.Popen(lab.machine(script, Path(folder), disk=True),
                               stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as machine:
             try:
                 while machine.poll() is None:
