@@ -17,7 +17,7 @@ from roots import cached
 # The series of the guest's kernel. Debian 12's default, 6.1, cannot turn io_uring off.
 KERNEL_PACKAGES = r"^linux-image-6\.12\.[0-9]+\+deb12(\.[0-9]+)?-amd64$"
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "kvm-amd", "virtio_blk", "crc32c_generic",
-           "ext4", "veth"]
+           "ext4", "veth", "loop"]
 
 
 def kernel_package() -> str:
