@@ -16,7 +16,7 @@ import pytest
 from aftermath import mounted
 from archives import Json
 from folders import fill
-from harness import MIB, Box, Node, finish, read_line, wait_for
+from harness import MIB, Box, Node, finish, process_status, read_line, wait_for
 from killing import gone
 from test_kills import at
 
@@ -306,7 +306,13 @@ def test_what_was_answered_outlasts_a_power_cut(busybox_root: Path, tmp_path: Pa
             node.ok("checkpoint", "rm", "dev", tags[1])
             twin = box.fork(tags[2], "twin")
             box.roll_back(tags[0])
-            subprocess.run(["cp", "--sparse=always", image, cut], check=True)
+            # The copy takes a while, and a cut does not.
+            os.kill(daemon := node.daemon_pid(), signal.SIGSTOP)
+            try:
+                wait_for(lambda: process_status(daemon)["State"][0] == "T", "the daemon to stop")
+                subprocess.run(["cp", "--sparse=always", image, cut], check=True)
+            finally:
+                os.kill(daemon, signal.SIGCONT)
             node.ok("rm", "-f", "dev", "twin")
             node.ok("shutdown")
             wait_for(lambda: not node.processes(), "the daemon to go")
