@@ -276,11 +276,10 @@ static void keep_config(struct message *launch, const struct machine_config *con
 		const int *given = disk->fds;
 
 		disk->fds = kept;
-		for (size_t i = 0; !disk->writable && i < disk->count; i++) {
+		for (size_t i = 0; !disk->writable && i < disk->count; i++)
 			*kept++ = take_fd(&launch->fds[given + i - launch->fds]);
-			buf_commit(&vmm.disks, sizeof *kept);
-		}
 	}
+	buf_commit(&vmm.disks, (char *)kept - vmm.disks.data);
 }
 
 /* These fail only when the kernel is out of memory. The VMM dies with us. */
