@@ -99,7 +99,7 @@ static int compare_entries(const void *left, const void *right)
  * Mutation seldom keeps a parcel in order, so this makes one from a list, and adds missing folders.
  * Each item is a digit for its kind, a digit for its mode, a path, "=", its bytes and ";".
  */
-static FILE *make_parcel(struct fuzz_input *in, struct error *err)
+static FILE *make_parcel(struct fuzz_input *in, bool is_copy, struct error *err)
 {
 	static const mode_t modes[] = { 0644, 0755, 04755, 02644, 0, 01777, 0400, 0600 };
 	struct entry entries[MAX_ENTRIES];
@@ -110,6 +110,9 @@ static FILE *make_parcel(struct fuzz_input *in, struct error *err)
 		struct entry *entry = &entries[count++];
 
 		*entry = (struct entry){ .kind = fuzz_number(in, 1) % 8 ?: PARCEL_FILE };
+		/* Changes that hold one are refused as they arrive, and never stored. */
+		if (entry->kind == PARCEL_CONTENTS && !is_copy)
+			entry->kind = PARCEL_FOLDER;
 		entry->mode = modes[fuzz_number(in, 1) % 8];
 		entry->path = fuzz_piece(in, '=');
 		entry->bytes = fuzz_piece(in, ';');
@@ -151,7 +154,7 @@ static int check_copied(const char *path, const struct stat *status, int kind UN
 /* `sandboxctl cp NAME:/c .`, where the kernel is the judge of where a link leads. */
 FUZZ(copy)
 {
-	autofile FILE *parcel = make_parcel(in, err);
+	autofile FILE *parcel = make_parcel(in, true, err);
 	autoclose int folder = fuzz_fresh_folder(DESTINATION);
 	autofree char *report = NULL;
 	size_t size = 0;
@@ -211,7 +214,7 @@ static void check_reports(const struct tree *tree, struct error *err)
 FUZZ(changes)
 {
 	static bool started;
-	autofile FILE *changes = make_parcel(in, err), *applied = open_file(NULL, 0);
+	autofile FILE *changes = make_parcel(in, false, err), *applied = open_file(NULL, 0);
 	CLEANUP(tree_close) struct tree tree = { .changes = changes };
 	CLEANUP(tree_close) struct tree after = { .changes = changes, .applied = applied };
 
