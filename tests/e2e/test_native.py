@@ -61,6 +61,7 @@ def test_guest_that_misbehaves_is_stopped_and_recorded(node: Node, busybox_root:
 
 @pytest.mark.slow
 @pytest.mark.plain
+@pytest.mark.root  # for debootstrap
 @pytest.mark.timeout(0)
 @pytest.mark.skipif(has_kvm(), reason="this host has KVM, so tests/hardware runs them")
 @pytest.mark.parametrize("backend", ["native", "qemu"])

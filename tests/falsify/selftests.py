@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from archives import BUILD, Json
-from harness import Process, Result, alive, find_cgroups, finish
+from harness import BACKEND, SETUP, Process, Result, alive, find_cgroups, finish
 
 PATIENCE = 800  # seconds, for every check on a busy machine
 
@@ -51,8 +51,7 @@ class Report:
 class User:
     """Someone with a home of their own, who has agreed to emulation, and a temporary folder."""
 
-    def __init__(self, build: Path = BUILD, uid: int | None = None,
-                 backend: str = os.environ.get("SANDBOXD_BACKEND", "auto")) -> None:
+    def __init__(self, build: Path = BUILD, uid: int | None = None, backend: str = BACKEND) -> None:
         self.program = build.resolve() / "bin/sandboxctl"
         self.scratch = Path(tempfile.mkdtemp(prefix="sandboxd-user-"))
         self.home, self.temporary, self.reports = (
@@ -69,7 +68,7 @@ class User:
                 os.chown(folder, uid, uid)
         if uid is not None:
             self.options.update(user=uid, group=uid, extra_groups=[])
-        self.ctl("setup", "--allow-emulation", "--backend", backend).ok()
+        self.ctl(*SETUP, backend).ok()
 
     def start(self, *args: str, **options: Any) -> Process:
         settings: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,

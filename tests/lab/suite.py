@@ -1,5 +1,5 @@
 """
-Runs end-to-end tests in the lab, where they take an hour. Each pass is noted in the build's folder
+Runs end-to-end tests in the lab, where they are slow. Each pass is noted in the build's folder
 as it happens, and is not run again until a program changes, so a run may be stopped at any time.
 
 Inside the lab, this module is the plugin that tells pytest so.
