@@ -99,18 +99,9 @@ int command_for_each(const struct options *options,
 	return status;
 }
 
-int command_remove_each(const struct options *options, const char *collection, const char *suffix)
+int command_remove(const char *collection, const char *name, const char *query, struct error *err)
 {
-	int status = EXIT_SUCCESS;
-	struct error err;
+	autofree char *path = command_path(collection, name, query);
 
-	for (size_t i = 0; i < options->arg_count; i++) {
-		autofree char *path = command_path(collection, options->args[i], suffix);
-
-		if (client_call("DELETE", path, NULL, NULL, &err) < 0) {
-			error_print(&err);
-			status = EXIT_OURS;
-		}
-	}
-	return status;
+	return client_call("DELETE", path, NULL, NULL, err);
 }

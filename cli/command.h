@@ -65,7 +65,6 @@ int command_list(const struct options *options, const char *collection, const ch
 int command_for_each(const struct options *options,
 		     int (*act)(const struct options *options, const char *name,
 				struct error *err));
-/* DELETEs each argument, going on after a failure. */
-int command_remove_each(const struct options *options, const char *collection, const char *suffix);
+int command_remove(const char *collection, const char *name, const char *query, struct error *err);
 /* Of a sandbox that has been started again: says which secrets it needs to be given again. */
 int command_note_lost_secrets(json_object *sandbox, struct error *err);

@@ -102,9 +102,14 @@ const struct command command_image_inspect = {
 	.run = inspect,
 };
 
+static int remove_one(const struct options *options UNUSED, const char *name, struct error *err)
+{
+	return command_remove("images", name, "", err);
+}
+
 static int remove_images(const struct options *options, struct error *err UNUSED)
 {
-	return command_remove_each(options, "images", "");
+	return command_for_each(options, remove_one);
 }
 
 const struct command command_image_rm = {

@@ -242,6 +242,12 @@ const struct command command_start = {
 	.run = start,
 };
 
+static int remove_one(const struct options *options, const char *name, struct error *err)
+{
+	return command_remove("sandboxes", name, options_has(options, "force") ? "?force=1" : "",
+			      err);
+}
+
 static int remove_sandboxes(const struct options *options, struct error *err)
 {
 	autofree char *query = choice_query(options);
@@ -255,8 +261,7 @@ static int remove_sandboxes(const struct options *options, struct error *err)
 	}
 	if (many)
 		return choice_remove(options, err);
-	return command_remove_each(options, "sandboxes",
-				   options_has(options, "force") ? "?force=1" : "");
+	return command_for_each(options, remove_one);
 }
 
 static const struct option_spec remove_options[] = {

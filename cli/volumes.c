@@ -27,9 +27,14 @@ const struct command command_volume_ls = {
 	.run = list,
 };
 
+static int remove_one(const struct options *options UNUSED, const char *name, struct error *err)
+{
+	return command_remove("volumes", name, "", err);
+}
+
 static int remove_volumes(const struct options *options, struct error *err UNUSED)
 {
-	return command_remove_each(options, "volumes", "");
+	return command_for_each(options, remove_one);
 }
 
 const struct command command_volume_rm = {

@@ -18,17 +18,30 @@ __attribute__((format(printf, 1, 0))) static char *format_list(const char *forma
 	return keep(line);
 }
 
+static void add_once(char ***lines, const char *line)
+{
+	if (!strv_contains(*lines, line))
+		strv_add(lines, line);
+}
+
 void finding_add(enum result result, const char *format, ...)
 {
 	char ***lines = result >= RESULT_SKIPPED ? &current.reasons : &current.evidence;
 	va_list args;
 
 	va_start(args, format);
-	const char *line = format_list(format, args);
+	add_once(lines, format_list(format, args));
 	va_end(args);
-	if (!strv_contains(*lines, line))
-		strv_add(lines, line);
 	current.result = MAX(current.result, result);
+}
+
+void untested(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	add_once(&current.untested, format_list(format, args));
+	va_end(args);
 }
 
 void control(bool fired, const char *format, ...)
@@ -38,10 +51,10 @@ void control(bool fired, const char *format, ...)
 	va_start(args, format);
 	const char *line = format_list(format, args);
 	va_end(args);
-	if (!fired)
+	if (fired)
+		add_once(&current.controls, line);
+	else
 		inconclusive("this control did not fire: %s", line);
-	else if (!strv_contains(current.controls, line))
-		strv_add(&current.controls, line);
 }
 
 struct finding finding_take(void)
@@ -75,6 +88,7 @@ void finding_free(struct finding *finding)
 	strv_free(&finding->reasons);
 	strv_free(&finding->evidence);
 	strv_free(&finding->controls);
+	strv_free(&finding->untested);
 }
 
 const char *finding_result_name(enum result result)

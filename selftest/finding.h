@@ -22,6 +22,7 @@ struct finding {
 	char **reasons; /* for any result but the first two */
 	char **evidence;
 	char **controls; /* those that fired */
+	char **untested;
 };
 
 PRINTF(2) void finding_add(enum result result, const char *format, ...);
@@ -32,6 +33,8 @@ PRINTF(2) void finding_add(enum result result, const char *format, ...);
 #define exposed(...) finding_add(RESULT_EXPOSED, __VA_ARGS__)
 /* The same words serve either way. */
 #define contained_if(held, ...) finding_add((held) ? RESULT_CONTAINED : RESULT_EXPOSED, __VA_ARGS__)
+/* A part of the check that cannot run here. It counts for neither side. */
+PRINTF(1) void untested(const char *format, ...);
 /* The text says what should happen. */
 PRINTF(2) void control(bool fired, const char *format, ...);
 

@@ -189,6 +189,8 @@ static void print_check(const struct check *check, const char *name, const struc
 	putchar('\n');
 	STRV_FOREACH(line, finding->reasons)
 		print_wrapped(INDENT, failed ? "" : FAINT, failed ? "! " : "  ", *line);
+	STRV_FOREACH(line, finding->untested)
+		print_wrapped(INDENT, FAINT, "  not tested: ", *line);
 	if (!report.style.verbose)
 		return;
 	STRV_FOREACH(line, finding->evidence)
@@ -212,6 +214,7 @@ void report_check(const struct check *check, const struct finding *finding, uint
 	set_lines(entry, "reasons", finding->reasons);
 	set_lines(entry, "evidence", finding->evidence);
 	set_lines(entry, "controls", finding->controls);
+	set_lines(entry, "untested", finding->untested);
 	json_set_int(entry, "duration_ms", (int64_t)milliseconds);
 	json_object_array_add(report.checks, entry);
 	if (!report.style.json)

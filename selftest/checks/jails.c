@@ -108,8 +108,8 @@ static void try_unfiltered(struct tracee *tracee, const struct target *target)
 	const char *how = ", with the filter lifted";
 
 	if (!tracee_lift_filter(tracee, true)) {
-		contained("the filter cannot be lifted %s, so it may hide a flaw in another guard",
-			  geteuid() == 0 ? "on this host" : "without root");
+		untested("the guards behind the filter, which cannot be lifted %s",
+			 geteuid() == 0 ? "on this host" : "without root");
 		return;
 	}
 	for (const struct attempt *attempt = attempts; attempt->what; attempt++)

@@ -79,6 +79,18 @@ def test_everything_holds_without_root() -> None:
             name for name, is_for_root in listed(user).items() if is_for_root}
 
 
+@pytest.mark.plain
+def test_what_needs_root_is_not_taken_for_evidence() -> None:
+    uid = NOBODY if os.geteuid() == 0 else None
+    with installation() as copy, closing(User(copy, uid)) as user:
+        report = user.selftest("kernel/files-jail")
+    assert_held(report)
+    check = report.checks["kernel/files-jail"]
+    assert check["untested"] == [
+        "the guards behind the filter, which cannot be lifted without root"]
+    assert [line for line in check["evidence"] if "lifted" in line] == []
+
+
 @pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.timeout(2400)
