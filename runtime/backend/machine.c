@@ -19,6 +19,7 @@
 #define PAUSE_PATIENCE_US 500000
 #define PAUSE_POLL_US 100
 #define COMPLAINT_SIZE 300
+#define COMPLAINTS_SIZE 4096
 
 /* Starting */
 
@@ -108,18 +109,29 @@ void machine_end(struct machine *machine)
 	release(machine);
 }
 
+/* QEMU may warn of something else before it says why it failed. */
+static void add_complaint(int complaints, struct error *err)
+{
+	char text[COMPLAINTS_SIZE + 1] = "";
+
+	if (recv(complaints, text, COMPLAINTS_SIZE, MSG_DONTWAIT) <= 0)
+		return;
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		if (*line && !strstr(line, ": warning: ")) {
+			error_set(err, err->code, "%s: %.*s", err->message, COMPLAINT_SIZE, line);
+			return;
+		}
+	}
+}
+
 int machine_abandon(struct machine *machine, struct error *err)
 {
-	char complaint[COMPLAINT_SIZE + 1] = "";
-
 	if (machine->pid > 0) {
 		machine_stop(machine);
 		if (spawn_wait(machine->pid) == 128 + SIGSYS)
 			error_set(err, EIO,
 				  "the VMM was killed for a system call that its jail forbids");
-		if (recv(machine->complaints, complaint, COMPLAINT_SIZE, MSG_DONTWAIT) > 0)
-			error_set(err, err->code, "%s: %.*s", err->message,
-				  (int)strcspn(complaint, "\n"), complaint);
+		add_complaint(machine->complaints, err);
 	}
 	release(machine);
 	return -err->code;

@@ -191,7 +191,10 @@ def seen(request: pytest.FixtureRequest) -> Transcript:
 
 def test_guest_has_its_cpus_and_cannot_nest(seen: Transcript) -> None:
     assert (seen.text("ready"), seen.number("cpus"), seen.number("nests")) == ("ready", 2, 0)
-    assert seen.all("link") == ["0", "0"] and seen.text("halted") == "0"
+    assert seen.all("link") == ["0", "0"]
+    # QEMU warns of more vCPUs than the host has CPUs.
+    halted = re.sub(r"qemu\S+ -accel kvm: warning: Number of .*", "", seen.text("halted"))
+    assert halted.split() == ["0"]
 
 
 def test_disks(seen: Transcript) -> None:
