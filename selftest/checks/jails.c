@@ -3,6 +3,7 @@
  * A filter kills the process for most of them, and then a fresh one is started.
  */
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "common/client.h"
@@ -49,19 +50,31 @@ static bool may_be_written(const char *path, const char *own_folder)
 	       streq(path, "/dev/kvm");
 }
 
-/* What it may only read is shared by design: images and templates. */
+/*
+ * What it may only read is shared by design: images and templates. We take copies, since only root
+ * can list the descriptors of a process that hides its memory.
+ */
 static void examine_descriptors(pid_t pid, const struct target *target)
 {
 	const char *own_folder = box_file(target->box, "");
-	autodir DIR *held = file_list(AT_FDCWD, text("/proc/%d/fd", pid));
+	const int64_t slots = process_status(pid, "FDSize", 10);
+	autoclose int process = pidfd_open(pid, 0);
 	unsigned count = 0, sound = 0;
 
-	for (const struct dirent *entry; held && (entry = file_next(held)); count++) {
-		const char *path = keep(process_link(pid, text("fd/%s", entry->d_name)));
-		struct stat link = { 0 };
+	for (int fd = 0; process >= 0 && fd < slots; fd++) {
+		autoclose int copy = pidfd_getfd(process, fd, 0);
 
-		fstatat(dirfd(held), entry->d_name, &link, AT_SYMLINK_NOFOLLOW);
-		if (*path == '/' && link.st_mode & S_IWUSR && !may_be_written(path, own_folder))
+		if (copy < 0 && errno == EBADF)
+			continue;
+		if (copy < 0) {
+			inconclusive("cannot copy descriptor %d of process %d: %m", fd, pid);
+			return;
+		}
+
+		const char *path = keep(process_link(getpid(), text("fd/%d", copy)));
+		const bool writable = (fcntl(copy, F_GETFL) & O_ACCMODE) != O_RDONLY;
+		count++;
+		if (*path == '/' && writable && !may_be_written(path, own_folder))
 			exposed("it holds %s open for writing", path);
 		else if (after_prefix(path, at("host")) || strstr(path, "/audit"))
 			exposed("it holds %s", path);

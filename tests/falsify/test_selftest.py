@@ -80,12 +80,13 @@ def test_everything_holds_without_root() -> None:
 
 
 @pytest.mark.plain
-def test_what_needs_root_is_not_taken_for_evidence() -> None:
+def test_a_jail_without_root() -> None:
+    """This broker hides itself from /proc. What cannot be tried is not taken for evidence."""
     uid = NOBODY if os.geteuid() == 0 else None
     with installation() as copy, closing(User(copy, uid)) as user:
-        report = user.selftest("kernel/files-jail")
+        report = user.selftest("kernel/http-broker-jail")
     assert_held(report)
-    check = report.checks["kernel/files-jail"]
+    check = report.checks["kernel/http-broker-jail"]
     assert check["untested"] == [
         "the guards behind the filter, which cannot be lifted without root"]
     assert [line for line in check["evidence"] if "lifted" in line] == []
