@@ -17,13 +17,14 @@ SCRIPT = r"""
 set -eu
 export SANDBOXD_HOME=/run/home
 section() { printf '\n=== %s\n' "$1"; }
-limits() { cat /sys/fs/cgroup/sandboxd-*/{memory.max,cpu.max}; }
+limits() { cat "/sys/fs/cgroup/sandboxd-$id"/{memory.max,cpu.max}; }
 stats() { curl -qsS --unix-socket $SANDBOXD_HOME/sandboxd.sock http://sandboxd/v1/stats; }
 trap '[ $? = 0 ] || dmesg | tail -n 8' EXIT
 
 "$repository/packaging/busybox-root" /run/root
 sandboxctl image import /run/root busybox
 sandboxctl create --name dev --memory 256M --disk 64M busybox >/dev/null
+id=$(sandboxctl inspect dev | sed -n 's/^  "id": "\(.*\)",$/\1/p')
 sandboxctl exec dev dd if=/dev/zero of=/dev/shm/held bs=1M count=70 2>/dev/null
 section busy
 sandboxctl update dev --memory 86M 2>&1 || true

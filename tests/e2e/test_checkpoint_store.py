@@ -233,6 +233,7 @@ def kill_during(box: Box, victim: str, command: list[str], is_due: Callable[[str
             killed = is_due(read_line(stepper).strip().partition(" ")[2])
             os.kill(pid, signal.SIGKILL) if killed else stepper.stdin.write(b"\n")
     stepper.kill()
+    finish(stepper)
     wait_for(lambda: not killed or gone(pid), "the victim to end")
     assert finish(user).status == 0 or killed
     if killed and victim == "shim":

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from aftermath import MISCHIEF, Files, check
-from harness import Box, Node, Process, finish, process_status, read_line
+from harness import Box, Node, Process, finish, process_status, read_line, wait_for
+from killing import gone
 
 # LeakSanitizer cannot run in a process that is being traced.
 pytestmark = [pytest.mark.root, pytest.mark.plain]
@@ -81,6 +82,9 @@ class Trial:
             "mischief": MISCHIEF, "project": str(self.files.project)})
         step = self.step_through(stepper, user, victim, daemon, is_due)
         stepper.kill()
+        finish(stepper)
+        # Or the next command could still reach it, and lose its reply.
+        wait_for(lambda: not step or victim != "daemon" or gone(daemon), "the daemon to end")
         print(f"{name}: killed the {victim} before: {step}")
 
         result = finish(user)

@@ -72,7 +72,7 @@ def machine(script: str, folder: Path, disk: bool = False) -> list[str | Path]:
                                                shell=True, cwd=root))
     return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
             # With a second CPU, guests of either backend deadlock or panic: see docs/kvm.md.
-            "-machine", "q35", "-accel", "tcg", "-smp", "1", "-m", "3072",
+            "-machine", "q35", "-accel", "tcg", "-smp", "1", "-m", "4096",
             # The emulator is slow at the string instructions that erms, fsrm and rep_good select.
             "-cpu", "max,-erms,-fsrm,-mpx,-la57",
             "-kernel", kernel() / "vmlinuz", "-initrd", initrd,
