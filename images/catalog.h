@@ -1,7 +1,6 @@
 /*
  * A snapshot's catalog lists its entries, where their bytes are, and what they looked like on the
- * host. It is a header, the entries, and then their text, in the host's byte order. It is trusted
- * once it has its digest.
+ * host. It is a header, the entries, and then their text, in the host's byte order.
  */
 #pragma once
 
@@ -44,6 +43,11 @@ struct catalog {
 /* Maps the last of a snapshot's blobs. */
 int catalog_map(const struct blobs *blobs, struct catalog *out, struct error *err);
 void catalog_unmap(struct catalog *catalog);
+/*
+ * For one that may have come in an imported checkpoint, whose digests vouch for nothing. Once it
+ * passes, every offset lies in the text, and the paths are plain, in order and in their folders.
+ */
+int catalog_check(const struct catalog *catalog, size_t blob_count, struct error *err);
 
 /* The order of the entries: by bytes, but with '/' before all others. */
 int catalog_compare(const char *a, const char *b);

@@ -17,7 +17,8 @@ int snapshot_open(const char *folder, struct snapshot **out, struct error *err)
 	/* Nothing writes to a snapshot once it is made, so it needs no lock. */
 	if (shelf_open(folder, &shelf, err) < 0 ||
 	    shelf_open_name(&shelf, SNAPSHOT_IMAGE, &snapshot->blobs, err) < 0 ||
-	    catalog_map(&snapshot->blobs, &snapshot->catalog, err) < 0)
+	    catalog_map(&snapshot->blobs, &snapshot->catalog, err) < 0 ||
+	    catalog_check(&snapshot->catalog, snapshot->blobs.count, err) < 0)
 		return error_wrap(err, "cannot open the workspace's snapshot");
 	*out = take(snapshot);
 	return 0;

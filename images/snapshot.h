@@ -1,6 +1,6 @@
 /*
  * A snapshot is a project folder as it was when a sandbox started: the disk that the guest overlays
- * at /workspace, and the base that its changes are compared with. The host wrote every byte of it.
+ * at /workspace, and the base that its changes are compared with. No guest wrote a byte of it.
  * `sandbox-image snapshot` makes one; it is also a store that holds the one image SNAPSHOT_IMAGE.
  */
 #pragma once

@@ -3,13 +3,15 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/checkpoint/cipher.h"
 #include "daemon/checkpoint/files.h"
 #include "daemon/checkpoint/offspring.h"
 #include "daemon/checkpoint/restore.h"
 #include "daemon/checkpoint/retain.h"
 #include "daemon/node.h"
 #include "daemon/sandbox/launch.h"
+#include "daemon/sandbox/workspace.h"
+#include "images/shelf.h"
+#include "images/snapshot.h"
 #include "policy/grant.h"
 
 #define ARCHIVE_VERSION 1
@@ -274,19 +276,27 @@ static int read_step(struct task *task, struct cipher *cipher, json_object *mani
 		       ?: retain_within(&task->tree, &limits, step_get(step, "id"), dropped, err);
 }
 
-static int unpack(struct task *task, struct error *err)
+static int check_workspace(const struct task *task, struct error *err)
+{
+	autofree char *folder = xasprintf("%s/" WORKSPACE_SNAPSHOT, task->folder);
+	CLEANUP(snapshot_close) struct snapshot *snapshot = NULL;
+	autoshelf struct shelf shelf = { -1 };
+
+	if (!task->plan.policy.workspace)
+		return 0;
+	/* With no folder for its stamps, it would be hashed at every use. */
+	if (shelf_create(folder, &shelf, err) < 0)
+		return -err->code;
+	if (snapshot_open(folder, &snapshot, err) == -ENOENT)
+		return error_set(err, EBADMSG, "its workspace is missing");
+	return snapshot ? 0 : -err->code;
+}
+
+int archive_read(struct task *task, struct cipher *cipher, struct error *err)
 {
 	autojson json_object *manifest = NULL;
 
-	if (check_path(task, "source", err) < 0)
-		return -err->code;
-
-	autoclose int fd = open(given(task, "source"), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	CLEANUP(cipher_free) struct cipher cipher = { fd };
-	if (fd < 0)
-		return error_sys(err, "cannot open %s", given(task, "source"));
-	if (cipher_start_reading(&cipher, given(task, "passphrase"), err) < 0 ||
-	    read_manifest(&cipher, &manifest, err) < 0)
+	if (read_manifest(cipher, &manifest, err) < 0)
 		return -err->code;
 
 	autoclose int folder = file_make_folder(AT_FDCWD, task->folder, 0700, err);
@@ -294,9 +304,22 @@ static int unpack(struct task *task, struct error *err)
 	    offspring_settle(task->context, task->request->body, json_get(manifest, "plan"),
 			     json_get(manifest, "facts"), err) < 0 ||
 	    sandbox_load(task->folder, &task->plan, &task->facts, err) < 0 ||
-	    read_step(task, &cipher, manifest, err) < 0)
+	    read_step(task, cipher, manifest, err) < 0 || check_workspace(task, err) < 0)
 		return -err->code;
 	return tree_save(&task->tree, err);
+}
+
+static int unpack(struct task *task, struct error *err)
+{
+	if (check_path(task, "source", err) < 0)
+		return -err->code;
+
+	autoclose int fd = open(given(task, "source"), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	CLEANUP(cipher_free) struct cipher cipher = { fd };
+	if (fd < 0)
+		return error_sys(err, "cannot open %s", given(task, "source"));
+	return cipher_start_reading(&cipher, given(task, "passphrase"), err)
+		       ?: archive_read(task, &cipher, err);
 }
 
 static void undo_import(struct task *task)

@@ -8,9 +8,12 @@
  */
 #pragma once
 
-#include "daemon/sandbox/sandbox.h"
+#include "daemon/checkpoint/cipher.h"
+#include "daemon/checkpoint/task.h"
 
 /* The body has "tag", "destination" and "passphrase". The sandbox is not busy. */
 void archive_export(struct request *request, struct sandbox *sandbox);
 /* The body has "source", "passphrase", and the new sandbox's "name" and "labels". */
 void archive_import(struct request *request);
+/* Its work on a worker: fills the folder of the new sandbox, which is the task's context. */
+int archive_read(struct task *task, struct cipher *cipher, struct error *err);

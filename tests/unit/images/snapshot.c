@@ -73,11 +73,43 @@ TEST(sharing_data_does_not_hash_it_again)
 	assert_int_equal(snapshot_open("second", &snapshot, &err), -EBADMSG);
 }
 
+/* As whoever writes an exported checkpoint can: the edited catalog gets its right digest. */
+static int open_forged(const char *edit)
+{
+	CLEANUP(snapshot_close) struct snapshot *snapshot = NULL;
+	autofree char *command = xasprintf(
+		"rm -rf forged && cp -r first forged && cd forged/blobs && old=$(echo *.catalog) "
+		"&& "
+		"LC_ALL=C sed '%s' $old >new && new=$(sha256sum new | cut -c-64).catalog && "
+		"rm $old && mv new $new && sed -i s/$old/$new/ ../names/*.json",
+		edit);
+
+	shell(command);
+	return snapshot_open("forged", &snapshot, &err);
+}
+
+TEST(a_forged_catalog_is_refused)
+{
+	static const char *const edits[] = {
+		"s|dir/file|../../xx|", "s|dir/file|dir/../x|", "s|dir/file|/etc/xxx|",
+		"s|dir/file|lnk/file|", "s|dir/file|die/file|", "s|target|tar\\x00et|",
+	};
+
+	shell("mkdir -p project/dir && echo text >project/dir/file && ln -s target project/lnk");
+	take_snapshot("first");
+	assert_int_equal(open_forged("s|dir/file|dir/fill|"), 0);
+	for (size_t i = 0; i < ARRAY_LEN(edits); i++) {
+		assert_int_equal(open_forged(edits[i]), -EBADMSG);
+		assert_non_null(strstr(err.message, "catalog is damaged at entry"));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_FOLDER(entries_are_listed_found_and_read),
 		IN_FOLDER(sharing_data_does_not_hash_it_again),
+		IN_FOLDER(a_forged_catalog_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
