@@ -7,6 +7,7 @@
 #include "policy/ceiling.h"
 
 #define FIRST_EVENTS (ACCOUNT_MOST_EVENTS * 3 / 4)
+#define LARGEST_FIGURE (INT64_C(1) << 52)
 
 void account_free(struct account *account)
 {
@@ -22,9 +23,14 @@ void account_free(struct account *account)
 	*account = (struct account){ 0 };
 }
 
+int64_t account_sum(int64_t total, int64_t more)
+{
+	return total + MIN(MAX(more, 0), LARGEST_FIGURE - total);
+}
+
 static void count(json_object *figures, const char *key, int64_t more)
 {
-	json_set_int(figures, key, json_get_int(figures, key, 0) + more);
+	json_set_int(figures, key, account_sum(json_get_int(figures, key, 0), more));
 }
 
 static char *place_of(json_object *host)

@@ -34,6 +34,8 @@ void account_free(struct account *account);
 int account_gather(const char *name, const char *cursor, struct account *account,
 		   struct error *err);
 enum topic account_topic(json_object *record);
+/* Adds a figure from a record. The total stays where its rate a second still fits 64 bits. */
+int64_t account_sum(int64_t total, int64_t more);
 /* "3 connections, 2 KiB sent", and so on, from a finding's figures. */
 NEVER_NULL char *account_tell(json_object *figures);
 /* "exit 0 after 3.1 s", or "still running". */

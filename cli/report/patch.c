@@ -72,8 +72,8 @@ void patch_add(struct buf *page, const struct account *account)
 		return;
 	html_printf(page, "<section id=\"diff\"><h2>Workspace");
 	JSON_FOREACH(change, json_get(account->changes, "changes")) {
-		added += json_get_int(change.value, "added", 0);
-		removed += json_get_int(change.value, "removed", 0);
+		added = account_sum(added, json_get_int(change.value, "added", 0));
+		removed = account_sum(removed, json_get_int(change.value, "removed", 0));
 	}
 	if (account->changes)
 		html_printf(page, " <small>+%lld &minus;%lld, not yet applied</small>", added,

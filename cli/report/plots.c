@@ -42,7 +42,8 @@ static double sample(json_object *history, const char *series, size_t count)
 
 	if (count == 0 || count > json_length(values))
 		return 0;
-	return (double)MAX(json_object_get_int64(json_object_array_get_idx(values, count - 1)), 0);
+	return (double)account_sum(
+		0, json_object_get_int64(json_object_array_get_idx(values, count - 1)));
 }
 
 static double value_of(const struct plot *plot, json_object *history, const char *series, size_t n)

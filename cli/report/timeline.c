@@ -25,7 +25,11 @@ static int64_t milliseconds_of(json_object *record)
 	struct tm parts = { 0 };
 	const char *rest = strptime(time_of(record), "%Y-%m-%dT%H:%M:%S", &parts);
 
-	return rest ? timegm(&parts) * 1000 + (int64_t)(strtod(rest, NULL) * 1000) : 0;
+	if (!rest)
+		return 0;
+
+	const double fraction = *rest == '.' ? strtod(rest, NULL) : 0;
+	return timegm(&parts) * 1000 + (int64_t)(MIN(fraction, 1) * 1000);
 }
 
 static void add_lanes(struct buf *page, json_object *events, int64_t start)
