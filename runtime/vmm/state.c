@@ -63,7 +63,7 @@ static struct header make_header(const struct monitor_config *config)
 {
 	struct header header = { STATE_VERSION, config->vcpus };
 
-	x86_describe_cpu(header.cpu);
+	x86_shown_features(header.cpu);
 	return header;
 }
 

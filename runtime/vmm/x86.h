@@ -21,7 +21,7 @@ struct x86_cpuid {
 void x86_filter_cpuid(struct x86_cpuid *cpuid, unsigned index, unsigned count);
 void x86_set_cpuid(int kvm, int vcpu, unsigned index, unsigned count);
 /* The model and the features that the vCPUs were shown. */
-void x86_describe_cpu(uint32_t words[X86_FEATURE_WORDS]);
+void x86_shown_features(uint32_t words[X86_FEATURE_WORDS]);
 
 /* x86_boot.c */
 

@@ -167,7 +167,7 @@ static struct kvm_cpuid_entry2 shown_leaf(uint32_t function, uint32_t index)
 	return (struct kvm_cpuid_entry2){ 0 };
 }
 
-void x86_describe_cpu(uint32_t words[X86_FEATURE_WORDS])
+void x86_shown_features(uint32_t words[X86_FEATURE_WORDS])
 {
 	const uint32_t description[X86_FEATURE_WORDS] = {
 		shown_leaf(0, 0).ebx,          shown_leaf(1, 0).eax,

@@ -2,26 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "common/buf.h"
+#include "common/base64.h"
 #include "common/units.h"
-
-static void add_base64(struct buf *out, const char *text)
-{
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-	for (size_t left = strlen(text); left > 0;) {
-		size_t count = MIN(left, 3);
-		uint32_t group = 0;
-
-		for (size_t i = 0; i < count; i++)
-			group |= (uint32_t)(uint8_t)text[i] << (16 - 8 * i);
-		for (size_t i = 0; i < 4; i++)
-			buf_add(out, i <= count ? &digits[group >> (18 - 6 * i) & 63] : "=", 1);
-		text += count;
-		left -= count;
-	}
-}
 
 int tunnel_ask(int fd, const char *host, uint16_t port, const char *credentials, struct error *err)
 {
@@ -30,9 +12,9 @@ int tunnel_ask(int fd, const char *host, uint16_t port, const char *credentials,
 
 	buf_printf(&request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target, target);
 	if (credentials) {
-		buf_add_text(&request, "Proxy-Authorization: Basic ");
-		add_base64(&request, credentials);
-		buf_add_text(&request, "\r\n");
+		autofree char *digits = base64_encode(credentials, strlen(credentials));
+
+		buf_printf(&request, "Proxy-Authorization: Basic %s\r\n", digits);
 	}
 	buf_add_text(&request, "\r\n");
 
