@@ -50,10 +50,17 @@ fuzz_target(guest
   SOURCES guest.c guest_files.c guest_init.c ${net}/dns.c ${net}/packet.c
     ${PROJECT_SOURCE_DIR}/runtime/shim/net/wish.c
   PROGRAMS sandbox-http LINK files resolv)
-fuzz_target(remote SOURCES remote.c remote_layers.c PROGRAMS sandbox-image sandbox-http)
-fuzz_target(user SOURCES user.c user_api.c user_words.c ${PROJECT_SOURCE_DIR}/daemon/api/query.c
+fuzz_target(remote SOURCES remote.c remote_layers.c ${PROJECT_SOURCE_DIR}/runtime/shim/net/tunnel.c
+  PROGRAMS sandbox-image sandbox-http)
+fuzz_target(user
+  SOURCES user.c user_api.c user_login.c user_words.c ${PROJECT_SOURCE_DIR}/daemon/api/query.c
   PROGRAMS sandbox-runtime sandboxctl LINK chain files)
 fuzz_target(stored
-  SOURCES stored.c stored_checkpoints.c ${PROJECT_SOURCE_DIR}/daemon/checkpoint/cipher.c
+  SOURCES stored.c stored_checkpoints.c stored_report.c
+    ${PROJECT_SOURCE_DIR}/daemon/checkpoint/cipher.c
     ${PROJECT_SOURCE_DIR}/runtime/shim/checkpoint/state.c
   PROGRAMS sandboxctl LINK backend chain files)
+target_link_options(fuzz-stored
+  PRIVATE LINKER:--wrap=changes_fetch,--wrap=client_call,--wrap=reading_to_end)
+fuzz_target(exports SOURCES exports.c PROGRAMS sandboxd)
+target_link_options(fuzz-exports PRIVATE LINKER:--wrap=host_choose_vmm,--wrap=x86_describe_cpu)

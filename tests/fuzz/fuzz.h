@@ -8,6 +8,9 @@
 
 #include "common/json.h"
 
+/* Declares what takes the product's calls of a function, given the linker's --wrap. */
+#define WRAP(function) __typeof__(function) __wrap_##function
+
 /* An empty folder in memory. */
 #define FUZZ_SCRATCH "/scratch"
 

@@ -30,7 +30,6 @@ static bool may_exit;
 static struct fuzz_input arriving;
 
 /* The linker sends these calls of the broker's here. */
-#define WRAP(function) __typeof__(function) __wrap_##function
 _Noreturn void __wrap_exit(int status);
 WRAP(buf_reserve);
 WRAP(error_print);

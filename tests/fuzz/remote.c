@@ -1,4 +1,7 @@
 /* Fuzzes what registries and other servers send, but for an image's layers. */
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
 #include "common/strv.h"
 #include "images/pack/manifest.h"
 #include "images/pack/needs.h"
@@ -6,6 +9,7 @@
 #include "images/pull/challenge.h"
 #include "runtime/http/reply.h"
 #include "runtime/http/secret.h"
+#include "runtime/shim/net/tunnel.h"
 #include "tests/fuzz/fuzz.h"
 
 #define LAYOUT FUZZ_SCRATCH "/layout"
@@ -242,4 +246,42 @@ FUZZ(websocket)
 					  MIN(cut, in->size - at), &out);
 	check_frames((struct fuzz_input){ out.data, out.length });
 	return result == 0;
+}
+
+/* Gives the verdict on a reply that comes in pieces, and how many of its bytes were taken. */
+static int hear_proxy(const struct fuzz_input *in, size_t cut, size_t *taken, struct error *err)
+{
+	struct tunnel tunnel = { 0 };
+	int ends[2], result = -EAGAIN, unread = 0;
+
+	EXPECT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+	for (*taken = 0; *taken < in->size && result == -EAGAIN;) {
+		const size_t count = MIN(cut, in->size - *taken);
+
+		EXPECT(send(ends[1], in->bytes + *taken, count, 0) == (ssize_t)count);
+		*taken += count;
+		result = tunnel_await(&tunnel, ends[0], err);
+	}
+	EXPECT(ioctl(ends[0], FIONREAD, &unread) == 0);
+	*taken -= unread;
+	close(ends[0]);
+	close(ends[1]);
+	return result;
+}
+
+/* A byte that says where to cut, and a proxy's answer to CONNECT. */
+FUZZ(proxy_reply)
+{
+	const size_t cut = fuzz_number(in, 1) + 1;
+	size_t taken, in_pieces;
+	const int result = hear_proxy(in, SIZE_MAX, &taken, err);
+
+	EXPECT(hear_proxy(in, cut, &in_pieces, err) == result && in_pieces == taken);
+	EXPECT(taken <= TUNNEL_MAX_REPLY && !strstr(err->message, SECRET));
+	if (result == -EAGAIN || fuzz_refused(result, err))
+		return false;
+	EXPECT(!memcmp(in->bytes, "HTTP/1.", 7) && in->bytes[9] == '2');
+	/* None of the tunnel's own data is taken. */
+	EXPECT(in->bytes[taken - 1] == '\n' && !memmem(in->bytes, taken - 1, "\r\n\r\n", 4));
+	return true;
 }
