@@ -6,7 +6,7 @@ from contextlib import closing
 from harness import Node
 from measure import Bench
 from roots import make_busybox
-from soaking import AT_ONCE, COUNT, WARM_UP, grew, soak
+from soaking import AT_ONCE, COUNT, SLACK, WARM_UP, grew, soak
 
 
 def run(bench: Bench) -> None:
@@ -19,4 +19,4 @@ def run(bench: Bench) -> None:
     print(f"{'soak':24} {COUNT:,} in {elapsed:.0f} s, {AT_ONCE} at a time; no failure, no leftover")
     for what in early:
         bench.report(f"  {what}", f"{late[what]:,} at the end, {early[what]:,} after {WARM_UP}",
-                     "no larger", not grew(what, early[what], late[what]))
+                     f"{SLACK.get(what, 0)} more at most", not grew(what, early[what], late[what]))

@@ -12,7 +12,7 @@ from harness import Node, descriptors, wait_for
 COUNT = int(os.environ.get("SANDBOXD_SOAK", 1000))
 AT_ONCE = 8
 WARM_UP = 100
-# The allocator's own noise. A leak of 150 bytes for each of 1,000 sandboxes is beyond it.
+# For glibc's cache of freed blocks. A leak of 150 bytes for each of 1,000 sandboxes is beyond it.
 SLACK = {"anonymous KiB": 128}
 
 
