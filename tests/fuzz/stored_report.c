@@ -55,6 +55,9 @@ FUZZ(report_page)
 	EXPECT(fclose(stdout) == 0);
 	stdout = terminal;
 	fuzz_expect_printable(page, size, "\n\t");
-	EXPECT_SAYING(!strstr(page, "<script") && !strstr(page, "\"onload"), page);
+	EXPECT_SAYING(!strstr(page, "<script"), page);
+	/* Only as the start of an attribute's value. */
+	for (const char *at = page; (at = strstr(at, "\"onload")); at++)
+		EXPECT_SAYING(at[-1] == '=', page);
 	return !fuzz_refused(result, err);
 }
