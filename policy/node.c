@@ -175,7 +175,7 @@ static int read_rule(struct node_policy *node, json_object *value, enum core_lev
 	/* A rule that matches nothing would fail open, so what is likely to be a slip is refused.
 	 */
 	if (!core_path_is_normal(path) || strpbrk(text, "*?$") ||
-	    isspace((unsigned char)text[strlen(text) - 1])) {
+	    isspace((unsigned char)path[strlen(path) - 1])) {
 		error_set(err, EINVAL, "\"%s\" has \"..\", a wildcard, a variable or a final space",
 			  text);
 		return error_hint(err, "write the plain path; a rule covers everything beneath it");

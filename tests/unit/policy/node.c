@@ -79,6 +79,7 @@ TEST(bad_policies)
 		{ "{paths: {denied: ['/home/*/keys']}}", "wildcard" },
 		{ "{paths: {denied: ['/home/$USER']}}", "variable" },
 		{ "{paths: {denied: ['/a ']}}", "final space" },
+		{ "{paths: {denied: ['/a /./']}}", "final space" },
 		{ "{paths: {read_only: ['/a/b'], denied: ['/a']}}", "/a is denied", "always wins" },
 		{ "{paths: {read_only: ['/a'], read_write: ['/a/']}}", "in both" },
 	};
