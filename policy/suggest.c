@@ -205,8 +205,10 @@ static void shrink_ceiling(const struct suggestion *s, size_t index, struct ceil
 	wanted = roundup(wanted, room->step);
 	wanted = *amount ? MIN(*amount, wanted) : wanted;
 	/* A damaged record can give an amount that no policy may hold. */
-	if (ceiling->quantity->parse(ceiling->quantity->format(wanted).text, amount, &err) < 0)
+	if (ceiling->quantity->parse(ceiling->quantity->format(wanted).text, &wanted, &err) < 0)
 		strv_addf(notes, "%s is left out: %s", ceiling->name, err.message);
+	else
+		*amount = wanted;
 }
 
 static void add_mount(const struct place *place, struct launch_policy *policy, char ***notes)
