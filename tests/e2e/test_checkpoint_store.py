@@ -15,8 +15,9 @@ import pytest
 
 from aftermath import mounted
 from archives import Json
+from exporting import Export
 from folders import fill
-from harness import MIB, Box, Node, finish, process_status, read_line, wait_for
+from harness import MIB, Box, Node, Result, finish, process_status, read_line, wait_for
 from killing import gone
 from test_kills import at
 
@@ -218,6 +219,33 @@ def test_export_and_import(shared_node: Node, node: Node, tmp_path: Path) -> Non
     node.ok("image", "rm", "busybox")
     node.ctl("checkpoint", "import", *PASSPHRASE, file, "new", input=secret).refused(
         "busybox, is not here", "sha256:")
+
+
+def test_forged_export_is_refused(shared_node: Node, node: Node, tmp_path: Path) -> None:
+    """Whoever sends a file sends its passphrase too, so what it holds is checked like any input."""
+    project = fill(tmp_path / "project", {"00/outside": "text\n"})
+    box = shared_node.create("dev", "--memory", "256M", "--workspace", project)
+    file, secret = tmp_path / "dev.checkpoint", b"correct horse"
+    shared_node.ok("checkpoint", "export", *PASSPHRASE, "dev", box.checkpoint(), file, input=secret)
+    shared_node.ok("rm", "-f", "dev")
+    real = Export.read(file, secret)
+
+    def take(export: Export) -> Result:
+        export.write(file, secret)
+        return node.ctl("checkpoint", "import", *PASSPHRASE, file, "new", input=secret)
+
+    for forged, reason in [
+            (real.with_path(b"00/outside", b"../outside"), "its catalog is damaged at entry"),
+            (Export(real.manifest, [pair for pair in real.files if "part" in pair[0]]),
+             "its workspace is missing"),
+            (Export(real.manifest, [({"path": "../outside"}, b"text"), *real.files]),
+             "no part of a workspace"),
+            (Export({**real.manifest, "version": 2}, real.files), "later release")]:
+        take(forged).refused(reason)
+        assert os.listdir(node.home / "sandboxes") == []
+
+    take(real).ok()
+    assert Box(node, "new").sh("cat /workspace/00/outside").ok() == "text\n"
 
 
 def kill_during(box: Box, victim: str, command: list[str], is_due: Callable[[str], bool]) -> bool:
