@@ -7,6 +7,7 @@
 #include <wchar.h>
 
 #include "cli/progress.h"
+#include "common/moment.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -172,13 +173,13 @@ char *show_age(const char *when)
 		char name;
 		long seconds;
 	} units[] = { { 'd', 86400 }, { 'h', 3600 }, { 'm', 60 }, { 's', 1 } };
-	struct tm parts = { 0 };
+	const int64_t then = moment_milliseconds(when, -1);
 	size_t i = 0;
 
-	if (!strptime(when, "%Y-%m-%dT%H:%M:%S", &parts))
+	if (then < 0)
 		return xstrdup("-");
 
-	long age = MAX(time(NULL) - timegm(&parts), 0);
+	long age = MAX(time(NULL) - then / 1000, 0);
 	while (i + 1 < ARRAY_LEN(units) && age < 2 * units[i].seconds)
 		i++;
 	return xasprintf("%ld%c ago", age / units[i].seconds, units[i].name);

@@ -52,6 +52,14 @@ static bool read_age(const char *text, struct timespec *moment)
 	return true;
 }
 
+int64_t moment_milliseconds(const char *text, int64_t otherwise)
+{
+	struct timespec moment = { 0 };
+
+	return read_date(text, &moment) ? moment.tv_sec * 1000 + moment.tv_nsec / 1000000
+					: otherwise;
+}
+
 int moment_parse(const char *text, struct units_text *out, struct error *err)
 {
 	struct timespec moment = { 0 };

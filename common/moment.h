@@ -8,3 +8,6 @@
  * with no zone is in UTC. The result is spelled as units_now spells it, so that it sorts as text.
  */
 int moment_parse(const char *text, struct units_text *out, struct error *err);
+
+/* Since 1970, of a time that is written out, such as one from units_now. An age is not one. */
+int64_t moment_milliseconds(const char *text, int64_t otherwise);

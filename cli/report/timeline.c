@@ -1,9 +1,8 @@
 /* A sandbox's records: as marks on a lane for each topic, and then one to a row. */
-#include <time.h>
-
 #include "cli/report/html.h"
 #include "cli/report/parts.h"
 #include "cli/story.h"
+#include "common/moment.h"
 
 /* More rows than this start folded away. */
 #define MOST_UNFOLDED 60
@@ -22,14 +21,7 @@ static const char *time_of(json_object *record)
 
 static int64_t milliseconds_of(json_object *record)
 {
-	struct tm parts = { 0 };
-	const char *rest = strptime(time_of(record), "%Y-%m-%dT%H:%M:%S", &parts);
-
-	if (!rest)
-		return 0;
-
-	const double fraction = *rest == '.' ? strtod(rest, NULL) : 0;
-	return timegm(&parts) * 1000 + (int64_t)(MIN(fraction, 1) * 1000);
+	return moment_milliseconds(time_of(record), 0);
 }
 
 static void add_lanes(struct buf *page, json_object *events, int64_t start)

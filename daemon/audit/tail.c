@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "common/moment.h"
 #include "daemon/audit/verify.h"
 
 #define RESERVE MIB
@@ -130,7 +131,6 @@ static int walk_to_end(struct tail *tail, struct reader *reader, struct error *e
 static time_t read_first_time(struct reader *reader, uint64_t file)
 {
 	struct chain_label label;
-	struct tm parts = { 0 };
 	struct error err;
 
 	if (reader_seek(reader, (struct log_place){ file }, &err) < 0 ||
@@ -138,7 +138,7 @@ static time_t read_first_time(struct reader *reader, uint64_t file)
 		return time(NULL);
 
 	autofree char *text = xstrndup(label.time.text, label.time.length);
-	return strptime(text, "%FT%T", &parts) ? timegm(&parts) : time(NULL);
+	return moment_milliseconds(text, time(NULL) * 1000) / 1000;
 }
 
 static int open_file(const char *folder, uint64_t file, int flags, struct error *err)

@@ -48,12 +48,22 @@ TEST(what_could_mean_two_things_is_refused)
 			fail_msg("\"%s\" was read as %s", cases[i], moment.text);
 }
 
+TEST(a_written_time_is_counted_in_milliseconds)
+{
+	assert_int_equal(moment_milliseconds("2026-03-02T09:14:50.123999Z", -1), 1772442890123);
+	assert_int_equal(moment_milliseconds("2026-03-02T10:14:50+01:00", -1), 1772442890000);
+	assert_int_equal(moment_milliseconds("2026-03-02T09:14:50.1e400Z", 7), 7);
+	assert_int_equal(moment_milliseconds("15m", 7), 7);
+	assert_int_equal(moment_milliseconds("", 7), 7);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(times_are_spelled_as_records_spell_them),
 		cmocka_unit_test(a_duration_is_that_long_ago),
 		cmocka_unit_test(what_could_mean_two_things_is_refused),
+		cmocka_unit_test(a_written_time_is_counted_in_milliseconds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
