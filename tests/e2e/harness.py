@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +43,29 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATI
 def process_status(pid: int | str) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def statuses(pids: Iterable[str]) -> dict[int, dict[str, str]]:
+    """Any that has ended since it was listed is left out."""
+    found = {}
+    for pid in pids:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found[int(pid)] = process_status(pid)
+    return found
+
+
+def threads(pid: int) -> dict[int, dict[str, str]]:
+    return statuses(os.listdir(f"/proc/{pid}/task"))
+
+
+def own_threads(pid: int) -> int:
+    """How many there are, but for those that the kernel starts for io_uring."""
+    return sum(not status["Name"].startswith("iou-") for status in threads(pid).values())
+
+
+def children(pid: int, name: str) -> list[int]:
+    found = statuses(Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    return [child for child, status in found.items() if status["Name"] == name]
 
 
 def alive(pid: int) -> bool:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sandboxd
-from harness import Node, descriptors, wait_for
+from harness import Node, descriptors, own_threads, wait_for
 
 COUNT = int(os.environ.get("SANDBOXD_SOAK", 1000))
 AT_ONCE = 8
@@ -24,13 +24,9 @@ def live_once(client: sandboxd.Client, number: int) -> None:
 
 
 def measure(node: Node, client: sandboxd.Client, pid: int) -> dict[str, int]:
-    def threads() -> int:
-        names = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/comm")]
-        return sum(not name.startswith("iou-") for name in names)
-
     assert client.find() == []
     time.sleep(2)
-    wait_for(lambda: threads() == 1, "the daemon's workers to end")
+    wait_for(lambda: own_threads(pid) == 1, "the daemon's workers to end")
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
     return {"anonymous KiB": int(re.findall(r"^Anonymous: +(\d+)", rollup, re.M)[0]),
             "descriptors": len(descriptors(pid)), "processes": len(node.processes()),

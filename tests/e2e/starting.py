@@ -2,12 +2,11 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from archives import Json
-from harness import Node, Result, Word, wait_for
+from harness import Node, Result, Word, own_threads, wait_for
 
 
 def set_policy(node: Node, capacity: Json | None = None, **start: Any) -> None:
@@ -38,13 +37,8 @@ def ledger(node: Node) -> Json:
 
 def await_maker(node: Node) -> None:
     """Until the template that the last launch lacked is made, or is given up."""
-    def has_workers() -> bool:
-        with suppress(OSError):
-            return sum(not name.read_text().startswith("iou-") for name in tasks.glob("*/comm")) > 1
-        return True
-
-    tasks = Path(f"/proc/{node.daemon_pid()}/task")
-    wait_for(lambda: not has_workers(), "the daemon's workers to end")
+    daemon = node.daemon_pid()
+    wait_for(lambda: own_threads(daemon) == 1, "the daemon's workers to end")
 
 
 def prime(node: Node, *flags: Word, image: str = "busybox") -> None:

@@ -137,7 +137,7 @@ EVERYTHING = f"""
     snapshot e
     resume
     mapped: sh awk '$2 ~ /x/ && $6 ~ /^\\// {{ print $6 }}' /proc/$VMM/maps
-    status: sh grep -hE '^(Cap|Seccomp:|NoNewPrivs)' /proc/$VMM/task/*/status
+    status: sh cat /proc/$VMM/task/*/status 2>/dev/null | grep -E '^(Cap|Seccomp:|NoNewPrivs)'
     root: sh cd /proc/$VMM/root; echo *; for fd in /proc/$VMM/fd/*; do \
 test $fd -ef /dev/kvm && echo $fd; done; true
     tell poke 0xfeb00030 99

@@ -66,7 +66,9 @@ def test_command_cannot_exec(idler: Container, command: str, status: int, words:
 def test_init_reaps_orphans(idler: Container) -> None:
     pids = idler.sh("for i in 1 2 3; do sleep 0.2 >/dev/null 2>&1 & echo $!; done").ok().split()
     assert len(pids) == 3
-    wait_for(lambda: not set(pids) & set(idler.sh("ls /proc").ok().split()), "orphans to go", 20)
+    # ls fails if a process ends while it lists them; the shell's glob does not.
+    wait_for(lambda: not set(pids) & set(idler.sh("cd /proc && echo *").ok().split()),
+             "orphans to go", 20)
 
 
 def test_layer_deletions(idler: Container) -> None:

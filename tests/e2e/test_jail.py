@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, Box, Node, descriptors, process_status
+from harness import NOBODY, Box, Node, descriptors, process_status, threads
 
 
 def check_jail(box: Box) -> None:
     facts = box.inspect()
     pid = facts["vmm_pid"]
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        status = process_status(thread)
+    assert pid in threads(pid)
+    for status in threads(pid).values():
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
         for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
             assert int(status[name], 16) == 0, name

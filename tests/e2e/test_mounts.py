@@ -14,15 +14,13 @@ from pathlib import Path
 import pytest
 
 from folders import GIT, commit_all, contents, fill, git
-from harness import (NOBODY, Box, Node, Process, alive, descriptors, finish, process_status,
-                     read_line, wait_for)
+from harness import (NOBODY, Box, Node, Process, alive, children, descriptors, finish,
+                     process_status, read_line, wait_for)
 from killing import kill
 
 
 def brokers(box: Box) -> list[int]:
-    shim = box.inspect()["shim_pid"]
-    children = Path(f"/proc/{shim}/task/{shim}/children").read_text().split()
-    return [int(pid) for pid in children if process_status(pid)["Name"] == "sandbox-broker"]
+    return children(box.inspect()["shim_pid"], "sandbox-broker")
 
 
 def targets(box: Box) -> list[str]:

@@ -22,7 +22,7 @@ import pytest
 import lab
 from aftermath import MISCHIEF, Files, check, mounted
 from auditing import configure
-from harness import Node, process_status, wait_for
+from harness import Node, threads, wait_for
 
 pytestmark = [pytest.mark.root, pytest.mark.plain, pytest.mark.slow]
 
@@ -86,8 +86,7 @@ class Boot:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def is_frozen(self) -> bool:
-        return all(process_status(thread)["State"][0] == "T"
-                   for thread in os.listdir(f"/proc/{self.process.pid}/task"))
+        return all(status["State"][0] == "T" for status in threads(self.process.pid).values())
 
     def cut(self, moment: float, copy: Path, final: bool) -> Cut:
         wait_for(lambda: self.said() and self.cpu_seconds() - self.start >= moment,

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from archives import Json
-from harness import NOBODY, Box, Node, descriptors, finish, process_status, read_line, wait_for
+from harness import (NOBODY, Box, Node, children, descriptors, finish, process_status, read_line,
+                     wait_for)
 from httplab import ASK, DIAL, MESSAGE, READY, Authority, Request, Site, mirror
 from netlab import PRIVATE4, SERVER4, Lab, LabNode
 
@@ -82,9 +83,7 @@ def last(node: Node, kind: str) -> Json:
 
 
 def broker_of(box: Box) -> int:
-    shim = box.inspect()["shim_pid"]
-    children = Path(f"/proc/{shim}/task/{shim}/children").read_text().split()
-    return next(int(pid) for pid in children if process_status(pid)["Name"] == "sandbox-http")
+    return children(box.inspect()["shim_pid"], "sandbox-http")[0]
 
 
 def memory_holds(pid: int, *texts: str) -> list[bool]:

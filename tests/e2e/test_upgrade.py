@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 from archives import BUILD
-from harness import Box, Node, Process, finish, process_status, read_line
+from harness import Box, Node, Process, children, finish, process_status, read_line
 from installing import install, installed
 
 EARLIER = os.environ.get("SANDBOXD_EARLIER")
@@ -92,9 +92,8 @@ def test_a_running_sandbox_keeps_the_programs_of_its_release(upgraded: Upgraded)
     assert node.ok("logs", "live") == "logged\n"
 
     shim = live.inspect()["shim_pid"]
-    programs = [os.readlink(f"/proc/{pid}/exe")
-                for pid in Path(f"/proc/{shim}/task/{shim}/children").read_text().split()]
-    brokers = [path for path in programs if "sandbox-broker" in path or "sandbox-http" in path]
+    brokers = [os.readlink(f"/proc/{pid}/exe")
+               for name in ("sandbox-broker", "sandbox-http") for pid in children(shim, name)]
     assert len(brokers) == 3 and all(path.endswith(" (deleted)") for path in brokers)
     assert process_status(shim)["Name"] == "sandbox-shim"
 
