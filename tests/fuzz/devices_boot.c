@@ -12,7 +12,7 @@ static jmp_buf refused;
 static bool loading, explained;
 
 /* The linker sends here the calls with which the monitor quits. */
-__typeof__(writev) __wrap_writev, __real_writev;
+WRAP(writev), __real_writev;
 _Noreturn void __wrap__exit(int status);
 _Noreturn void __real__exit(int status);
 

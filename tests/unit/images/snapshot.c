@@ -30,9 +30,8 @@ TEST(entries_are_listed_found_and_read)
 	CLEANUP(snapshot_close) struct snapshot *snapshot = NULL;
 	struct snapshot_entry entry;
 
-	shell("mkdir -p project/a && cd project && echo old >a/z && echo text >a.txt && : >empty "
-	      "&& "
-	      "ln -s a/z link && truncate -s 2M sparse && printf end >>sparse");
+	shell("mkdir -p project/a && cd project && echo old >a/z && echo text >a.txt && : >empty"
+	      " && ln -s a/z link && truncate -s 2M sparse && printf end >>sparse");
 	take_snapshot("first");
 	shell("echo new >project/a/z");
 	take_snapshot("second");
@@ -78,9 +77,8 @@ static int open_forged(const char *edit)
 {
 	CLEANUP(snapshot_close) struct snapshot *snapshot = NULL;
 	autofree char *command = xasprintf(
-		"rm -rf forged && cp -r first forged && cd forged/blobs && old=$(echo *.catalog) "
-		"&& "
-		"LC_ALL=C sed '%s' $old >new && new=$(sha256sum new | cut -c-64).catalog && "
+		"rm -rf forged && cp -r first forged && cd forged/blobs && old=$(echo *.catalog)"
+		" && LC_ALL=C sed '%s' $old >new && new=$(sha256sum new | cut -c-64).catalog && "
 		"rm $old && mv new $new && sed -i s/$old/$new/ ../names/*.json",
 		edit);
 
