@@ -50,6 +50,12 @@ fuzz_target(guest
   SOURCES guest.c guest_files.c guest_init.c ${net}/dns.c ${net}/packet.c
     ${PROJECT_SOURCE_DIR}/runtime/shim/net/wish.c
   PROGRAMS sandbox-http LINK files resolv)
+fuzz_target(shim SOURCES shim.c shim_world.c PROGRAMS sandbox-shim)
+foreach(function clock_gettime connect engine_is_open engine_socket grants_end grants_live
+    limits_note_stopping lookup_cancel lookup_start peer_notify record_after record_before
+    record_cancel sandbox_announce vmm_note_link_lost vmm_stop)
+  target_link_options(fuzz-shim PRIVATE LINKER:--wrap=${function})
+endforeach()
 fuzz_target(remote SOURCES remote.c remote_layers.c ${PROJECT_SOURCE_DIR}/runtime/shim/net/tunnel.c
   PROGRAMS sandbox-image sandbox-http)
 fuzz_target(user
