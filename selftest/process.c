@@ -54,7 +54,7 @@ bool process_is_alive(pid_t pid)
 {
 	autofree char *state = read_stat(pid, 3);
 
-	return *state && !strchr("ZX", *state);
+	return *state && (!strchr("ZX", *state) || process_status(pid, "Threads", 10) > 1);
 }
 
 bool process_is_named(pid_t pid, const char *name)

@@ -1,4 +1,4 @@
-/* What /proc says of a process. A zombie counts as gone. */
+/* What /proc says of a process. A zombie counts as gone once its other threads have. */
 #pragma once
 
 #include <sys/types.h>

@@ -110,13 +110,16 @@ static void check_crash(void)
 {
 	struct footprint footprint;
 	struct command *client = start_task("crashed", &footprint);
+	pid_t daemon = 0;
 
 	PROCESS_FOREACH(pid, getpid())
 		if (process_is_named(pid, "sandboxd"))
-			kill(pid, SIGKILL);
+			kill(daemon = pid, SIGKILL);
 	if (footprint.processes[0])
 		kill(footprint.processes[0], SIGKILL);
 	command_kill(client);
+	/* Until then its socket still takes connections, which nothing will answer. */
+	control(daemon && eventually(!process_is_alive(daemon)), "the daemon is killed");
 	if (succeeded(ctl("ls")))
 		expect_gone(&footprint,
 			    "after a SIGKILL of the daemon and the shim, and a restart");
