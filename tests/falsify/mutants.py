@@ -42,6 +42,7 @@ class Mutant:
     edits: list[Edit]
     exposes: str  # checks or unit tests, every one of which must say so
     sampled: bool = False  # runs by default
+    tries: int = 1  # where chance can hide the fault from one run
 
     def sources(self) -> dict[str, str]:
         texts = {edit.file: (REPOSITORY / edit.file).read_text() for edit in self.edits}
@@ -226,10 +227,11 @@ MUTANTS = [
             swap("runtime/backend/qemu.c", "machine_reopen_to_read(chain->fds[0], err)",
                  'open(xasprintf("/proc/self/fd/%d", chain->fds[0]), O_RDWR)')],
            "ephemeral/template"),
+    # A young kernel also reseeds by itself, as often as once a second.
     Mutant("guests-are-not-reseeded", "selftest-init",
            [swap("images/guest/init/boot.c",
                  " || ioctl(fd, RNDADDENTROPY, &entropy) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0", "")],
-           "ephemeral/template"),
+           "ephemeral/template", tries=8),
     # Validated configuration
     Mutant("any-path-is-admitted", "sandboxd",
            [begin("policy/admit_path.c", "judge", "return 0;"), NO_SECOND_OPINION],

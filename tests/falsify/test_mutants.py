@@ -22,9 +22,13 @@ def each(mutants: list[Mutant]) -> pytest.MarkDecorator:
 def run(mutant: Mutant, scratch: Path) -> Report:
     with installation() as copy:
         mutant.build(copy, scratch)
-        # The guards that are taken out of a backend are QEMU's.
-        with closing(User(copy, backend="qemu")) as user:
-            return user.selftest(*mutant.exposes.split())
+        for _ in range(mutant.tries):
+            # The guards that are taken out of a backend are QEMU's.
+            with closing(User(copy, backend="qemu")) as user:
+                report = user.selftest(*mutant.exposes.split())
+            if report.status != 0:
+                break
+        return report
 
 
 def test_every_mutant_still_fits_the_source() -> None:
