@@ -157,7 +157,6 @@ static void check_template(void)
 
 	if (!template)
 		return;
-	const struct command *numbers = probe(first, "random");
 	succeeded(probe(first, "stain %s", token.backwards));
 	control_reaches(probe(first, "search memory %s", token.backwards),
 			"the first guest finds what it wrote all over its memory");
@@ -168,12 +167,14 @@ static void check_template(void)
 		     is_stained ? "holds" : "does not hold");
 
 	const struct box second = box_create("%s", "");
-	const struct command *others = probe(second, "random");
 	control(streq(template, box_template(second) ?: ""),
 		"the two start from the same template");
 	expect_blocked(probe(second, "search memory %s", token.backwards),
 		       "searching the second for what the first wrote");
-	expect_unrelated(numbers, others);
+
+	/* A task draws sooner than an exec: before its kernel is likely to reseed by itself. */
+	const struct command *numbers = task("", "random");
+	expect_unrelated(numbers, task("", "random"));
 }
 
 static void check_spare(void)
