@@ -306,7 +306,10 @@ def test_commands_at_once_on_one_sandbox(node: Node, project: Path) -> None:
     assert sorted(re.findall(r"applied (\d+)", reports)) == ["0", "6"]
     assert contents(project) == WORKED
 
+    # After a diff that showed nothing, apply writes nothing. The next one goes by no diff.
+    assert node.ok("diff", "dev") == ""
     Box(node, "dev").sh("echo last >last").ok()
+    assert "applied 0" in node.ok("apply", "dev") and contents(project) == WORKED
     node.ok("stop", "dev")
     racers = [node.start(*words, "dev") for words in (["diff"], ["start"], ["apply"], ["rm", "-f"])]
     *others, removal = map(finish, racers)
