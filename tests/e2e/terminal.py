@@ -7,7 +7,7 @@ import struct
 import termios
 from typing import Any
 
-from harness import PATIENCE
+from harness import PATIENCE, wait_for
 
 # Prints the size, and again each time that it changes.
 WATCH_SIZE = "trap 'stty size' WINCH; stty size; while :; do sleep 0.1; done"
@@ -37,6 +37,20 @@ class Terminal:
 
     def type(self, keys: str) -> None:
         os.write(self.master, keys.encode())
+
+    def resize_until_shown(self, rows: int, columns: int) -> None:
+        """For an engine's client, which may pass output on before it watches for a new size."""
+        def is_shown() -> bool:
+            self.resize(rows, columns)
+            while shown.encode() not in self.unread and select.select([self.master], [], [], 2)[0]:
+                self.unread += os.read(self.master, 4096)
+            if shown.encode() not in self.unread:
+                self.resize(rows + 1, columns)  # only a change is signalled
+            return shown.encode() in self.unread
+
+        shown = f"{rows} {columns}"
+        wait_for(is_shown, "the new size", PATIENCE / 4)
+        self.expect(shown)
 
     def expect(self, text: str) -> bytes:
         """Reads up to the end of the text, and gives what came before it."""

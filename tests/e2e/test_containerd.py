@@ -72,8 +72,7 @@ def test_terminal(containerd: Containerd, task: str, verb: str) -> None:
         process = (containerd.exec(task, script, "-t", **terminal.attached()) if verb == "exec" else
                    containerd.run("sh", "-c", script, flags=["--rm", "-t"], **terminal.attached()))
         terminal.expect("41 133")
-        terminal.resize(50, 90)
-        terminal.expect("50 90")
+        terminal.resize_until_shown(50, 90)
         terminal.type("\x03")
         assert finish(process).status == 9
 

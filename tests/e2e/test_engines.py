@@ -37,8 +37,7 @@ def test_exec_in_a_terminal(idler: Container) -> None:
     with closing(Terminal()) as terminal:
         task = idler.start(f"trap 'exit 9' INT; {WATCH_SIZE}", "-it", **terminal.attached())
         terminal.expect("41 133")
-        terminal.resize(50, 90)
-        terminal.expect("50 90")
+        terminal.resize_until_shown(50, 90)
         terminal.type("\x03")
         assert finish(task).status == 9
 
@@ -136,8 +135,7 @@ def test_interactive_shell(engine: Engine) -> None:
         terminal.expect("/ # ")
         terminal.type(f"sh -c \"{WATCH_SIZE}\"\r")
         terminal.expect("41 133")
-        terminal.resize(50, 90)
-        terminal.expect("50 90")
+        terminal.resize_until_shown(50, 90)
         terminal.type("\x03")
         terminal.expect("/ # ")
         terminal.type("exit 5\r")

@@ -94,8 +94,7 @@ def test_exec_in_a_terminal(cluster: Cluster, server: str) -> None:
         task = cluster.start("exec", "-it", server, "--", "sh", "-c",
                              f"trap 'exit 9' INT; {WATCH_SIZE}", **terminal.attached())
         terminal.expect("41 133")
-        terminal.resize(50, 90)
-        terminal.expect("50 90")
+        terminal.resize_until_shown(50, 90)
         terminal.type("\x03")
         assert finish(task).status == 9
 
