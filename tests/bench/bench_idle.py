@@ -1,12 +1,11 @@
 """What the shim and the daemon cost while a sandbox that has done some work sits idle."""
 
-import os
 import re
 import time
 from collections import Counter
 from pathlib import Path
 
-from harness import MIB, process_status
+from harness import MIB, threads
 from measure import Bench
 
 QUIET_SECONDS = 10
@@ -22,10 +21,9 @@ def memory(pid: int, fields: str) -> float:
 
 def switches(pid: int) -> Counter[str]:
     """By thread, so that one that retires does not take its count away from the others'."""
-    threads = {thread: process_status(thread) for thread in os.listdir(f"/proc/{pid}/task")}
     return Counter({f"{status['Name']} ({thread})": int(status["voluntary_ctxt_switches"])
                     + int(status["nonvoluntary_ctxt_switches"])
-                    for thread, status in threads.items()})
+                    for thread, status in threads(pid).items()})
 
 
 def run(bench: Bench) -> None:

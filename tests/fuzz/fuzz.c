@@ -10,6 +10,7 @@
 #include <sys/time.h>
 #include <wchar.h>
 
+#include "common/loop.h"
 #include "common/units.h"
 
 #pragma weak __lsan_disable
@@ -110,6 +111,18 @@ int fuzz_fresh_folder(const char *path)
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	EXPECT(fd >= 0);
 	return fd;
+}
+
+static void on_due(struct timer *timer UNUSED)
+{
+}
+
+void fuzz_turn_loop(void)
+{
+	static struct timer now;
+
+	loop_after(&now, 0, on_due);
+	loop_step();
 }
 
 void fuzz_allow_leaks(bool allowed)

@@ -62,6 +62,8 @@ NEVER_NULL char *fuzz_piece(struct fuzz_input *in, char end);
 int fuzz_file(const void *bytes, size_t size);
 /* Makes the folder, or makes it anew, and opens it. */
 int fuzz_fresh_folder(const char *path);
+/* Handles what is ready in the event loop, and waits for nothing. */
+void fuzz_turn_loop(void);
 /* For what the product keeps until its process ends. */
 void fuzz_allow_leaks(bool allowed);
 

@@ -48,16 +48,9 @@ static void on_lost(struct link *link UNUSED, const char *why)
 	violation = why;
 }
 
-static void on_tick(struct timer *timer UNUSED)
-{
-}
-
 static void step(void)
 {
-	static struct timer tick;
-
-	loop_after(&tick, 0, on_tick);
-	loop_step();
+	fuzz_turn_loop();
 	for (struct link_stream *stream = streams; stream < streams + ARRAY_LEN(streams); stream++)
 		EXPECT((uint64_t)stream->backlog.length + stream->allowance <= WINDOW);
 }

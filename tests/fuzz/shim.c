@@ -199,23 +199,11 @@ static void move(struct fuzz_input *in, struct error *err)
 	}
 }
 
-static void on_tick(struct timer *timer UNUSED)
-{
-}
-
-static void turn(void)
-{
-	static struct timer tick;
-
-	loop_after(&tick, 0, on_tick);
-	loop_step();
-}
-
 /* What one turn of the loop sets going, the next may finish. */
 static void step(void)
 {
-	turn();
-	turn();
+	fuzz_turn_loop();
+	fuzz_turn_loop();
 	hear();
 }
 
@@ -287,7 +275,7 @@ static void finish(void)
 
 FUZZ(moves)
 {
-	turn(); /* the loop opens its own descriptor */
+	fuzz_turn_loop(); /* the loop opens its own descriptor */
 
 	const int descriptors = count_descriptors();
 	launch(fuzz_number(in, 1), err);
